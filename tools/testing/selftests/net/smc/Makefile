@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0
+
+# Where lib.mk is, for builds outside a kernel tree.
+KSFT_DIR ?= ../..
+
+CFLAGS += -O2 -Wall -Wextra -Wno-unused-parameter $(KHDR_INCLUDES)
+
+TEST_PROGS := $(sort $(wildcard smc_test_*.sh))
+
+TEST_PROGS_EXTENDED := \
+	smc_wire.sh \
+# end of TEST_PROGS_EXTENDED
+
+TEST_GEN_FILES := \
+	libsmc_preload.so \
+	smc_ctl \
+# end of TEST_GEN_FILES
+
+TEST_FILES := $(wildcard lib_*.sh)
+
+LOCAL_HDRS += $(wildcard *.h)
+
+include $(KSFT_DIR)/lib.mk
+
+$(OUTPUT)/smc_ctl: ctl_config.c ctl_list.c ctl_sockets.c diag.c netlink.c parse.c
+
+$(OUTPUT)/libsmc_preload.so: smc_preload.c
+	$(call msg,CC,,$@)
+	$(Q)$(CC) $(CFLAGS) -fPIC -shared $< -o $@

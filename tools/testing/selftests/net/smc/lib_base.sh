@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# What every script here needs. The caller sets $here to this directory.
+
+PATH=${here:?}:$PATH
+
+# Generous, because a wait ends as soon as its condition holds.
+WAIT_SECONDS=60
+
+die()
+{
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+# Sets $now to the seconds since boot.
+read_clock()
+{
+	IFS=. read -r now _ </proc/uptime
+}
+
+# wait_for WHAT COMMAND...
+wait_for()
+{
+	wait_what=$1
+	shift
+	read_clock
+	wait_deadline=$((now + WAIT_SECONDS))
+	until "$@"; do
+		read_clock
+		[ "$now" -lt "$wait_deadline" ] ||
+			die "waited $WAIT_SECONDS s for $wait_what"
+		sleep 0.05
+	done
+}
+
+# Prints "c" or "rust", by a function that only that layer has.
+loaded_layer()
+{
+	[ -d /sys/module/smc ] || die "the smc module is not loaded"
+	case $(grep -F '[smc]' /proc/kallsyms |
+	       grep -oE ' smc_wr_(tx_tasklet_fn|rs_init)[[:space:]]' | tr -d ' \t\n') in
+	smc_wr_tx_tasklet_fn) echo c ;;
+	smc_wr_rs_init) echo rust ;;
+	*) die "/proc/kallsyms does not show exactly one work-request layer" ;;
+	esac
+}
