@@ -14,6 +14,7 @@ TEST_PROGS_EXTENDED := \
 TEST_GEN_FILES := \
 	libsmc_preload.so \
 	smc_ctl \
+	smc_traffic \
 # end of TEST_GEN_FILES
 
 TEST_FILES := $(wildcard lib_*.sh)
@@ -22,7 +23,12 @@ LOCAL_HDRS += $(wildcard *.h)
 
 include $(KSFT_DIR)/lib.mk
 
-$(OUTPUT)/smc_ctl: ctl_config.c ctl_list.c ctl_sockets.c diag.c netlink.c parse.c
+COMMON_SOURCES := diag.c netlink.c parse.c
+
+$(OUTPUT)/smc_ctl: $(wildcard ctl_*.c) $(COMMON_SOURCES)
+
+$(OUTPUT)/smc_traffic: $(wildcard traffic_*.c) $(COMMON_SOURCES)
+$(OUTPUT)/smc_traffic: LDLIBS += -pthread
 
 $(OUTPUT)/libsmc_preload.so: smc_preload.c
 	$(call msg,CC,,$@)

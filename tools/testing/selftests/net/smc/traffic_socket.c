@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Making connections. */
+
+#include <err.h>
+#include <errno.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "traffic.h"
+
+#ifndef IPPROTO_SMC
+#define IPPROTO_SMC 256
+#endif
+
+#define RETRY_SECONDS 0.05
+
+static int socket_open(void)
+{
+	int fd = opt.ipproto ? socket(AF_INET, SOCK_STREAM, IPPROTO_SMC) :
+			       socket(AF_SMC, SOCK_STREAM, 0);
+
+	if (fd < 0)
+		err(1, "cannot open an SMC socket");
+	return fd;
+}
+
+/* Otherwise shutdown() gives unsent data 2 s, which a slow machine can miss. */
+static int with_linger(int fd)
+{
+	struct linger linger = { .l_onoff = 1, .l_linger = opt.timeout + 1 };
+
+	if (setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)))
+		err(1, "SO_LINGER");
+	return fd;
+}
+
+void socket_set_nonblocking(int fd, bool on)
+{
+	int value = on;
+
+	if (ioctl(fd, FIONBIO, &value))
+		err(1, "FIONBIO");
+}
+
+int socket_listen(void)
+{
+	int fd = socket_open();
+	int on = 1;
+
+	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
+	    bind(fd, (struct sockaddr *)&opt.addr, sizeof(opt.addr)) || listen(fd, MAX_CONNS))
+		err(1, "cannot listen on port %u", ntohs(opt.addr.sin_port));
+	return fd;
+}
+
+int socket_accept(int listener)
+{
+	int fd = accept(listener, NULL, NULL);
+
+	if (fd < 0)
+		err(1, "accept");
+	return with_linger(fd);
+}
+
+/* Returns 0 or an errno. With --epoll the handshake runs in the background. */
+static int try_connect(int fd)
+{
+	struct pollfd writable = { .fd = fd, .events = POLLOUT };
+	socklen_t len = sizeof(int);
+	int error = 0;
+
+	socket_set_nonblocking(fd, opt.epoll);
+	if (connect(fd, (struct sockaddr *)&opt.addr, sizeof(opt.addr)))
+		error = errno;
+	if (error == EINPROGRESS &&
+	    (poll(&writable, 1, -1) < 0 || getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len)))
+		error = errno;
+	socket_set_nonblocking(fd, false);
+	return error;
+}
+
+int socket_connect(void)
+{
+	/* A server that runs apart from us may not be there yet. */
+	static bool server_seen;
+
+	for (;;) {
+		int fd = socket_open();
+		int error = try_connect(fd);
+
+		if (!error) {
+			server_seen = true;
+			return with_linger(fd);
+		}
+		errno = error;
+		if (opt.role == ROLE_PAIR || server_seen ||
+		    (error != ECONNREFUSED && error != EHOSTUNREACH))
+			err(1, "connect");
+		close(fd);
+		sleep_seconds(RETRY_SECONDS);
+	}
+}
