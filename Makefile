@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+
+define HELP
+make run       Build, boot, and carry Redis over SMC-R through the Rust layer
+make test      Lints and every test
+                 ONLY=...      some of: lint tools rust c peer kunit debug
+make vm        A shell in a guest that is wired for SMC-R
+                 CMD='...'     run this instead, and fail if it does
+                 WR=rust|c     the work-request layer (also for make run)
+                 FLAVOUR=fast|debug
+                 LINKS=1|2     links between the namespaces; 0 for no wiring
+                 CPUS=N        1 to 8 (2)
+                 MEMORY=MB     (2048)
+                 ICOUNT=1      the guest's clock counts instructions
+                 SHARE=DIR     a directory for the guest to see at /share
+                 TIMEOUT=S     when a guest counts as hung (900)
+make bench     The Rust layer beside the C layer
+                 ONLY=...      some of: echo-1 echo-64 echo-255 bulk
+                 ROUNDS=N      runs of each layer (3)
+                 CPUS=N        (1)
+make apply KDIR=DIR      Put the layer into your own Linux 7.3 tree
+make unapply KDIR=DIR    Take it out again
+
+run, test, vm and bench install what is missing, and also take:
+  KDIR=DIR               build from a copy of this source, not from Debian's
+  ACCEL=auto|kvm|tcg     how QEMU runs the CPU
+  SMC_WR_CACHE=DIR       where builds are kept (~/.cache/smc-wr)
+endef
+
+OPTIONS := ACCEL CMD CPUS FLAVOUR ICOUNT KDIR LINKS MEMORY ONLY ROUNDS SHARE TIMEOUT WR
+
+# Hand each value over as it was typed: make would expand a "$" in an export.
+$(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))
+unexport $(OPTIONS)
+MAKEOVERRIDES :=
+export LAB_GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command,$(origin $(name))),$(name)))
+
+PYTHON := /usr/bin/python3
+export PYTHONPATH := $(CURDIR)/tools
+export PYTHONDONTWRITEBYTECODE := 1
+
+.PHONY: help run test vm bench apply unapply
+.NOTPARALLEL:
+
+help:
+	@:$(info $(HELP))
+
+run test vm apply unapply: | $(PYTHON)
+	@exec $(PYTHON) -m lab $@
+
+bench: | $(PYTHON)
+	@exec $(PYTHON) -m bench
+
+$(PYTHON):
+	@echo "smc-wr: Installing Debian packages: python3" >&2
+	@sudo=; [ "$$(id -u)" = 0 ] || sudo=sudo; $$sudo apt-get -q update; \
+	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get -q install -y python3 || { \
+		echo "error: python3 is missing, and could not be installed" >&2; \
+		echo "remedy: run as root: apt-get install python3" >&2; exit 1; }

@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Installs what the build needs on Debian 12 or 13, and finds the toolchain."""
+
+import functools
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import paths
+from lab.errors import LabError
+from lab.process import SYSTEM_PATH, capture, environment, say, step
+
+BINDGEN_VERSION = "0.73.2"
+PYTHON_LINTERS = ("ruff==0.14.0", "mypy==1.18.2")
+
+RUST_PACKAGES = {
+    "12": ("rustc-web", "rust-web-src", "rust-web-clippy", "rustfmt-web", "cargo-web"),
+    "13": ("rustc", "rust-src", "rust-clippy", "rustfmt", "cargo"),
+}
+BUILD_PACKAGES = (
+    *("bc", "bison", "flex", "gcc", "libc6-dev", "libelf-dev", "libssl-dev", "patch", "perl"),
+    *("ca-certificates", "debian-archive-keyring", "rsync", "xz-utils"),
+)
+GUEST_PACKAGES = ("busybox-static", "iproute2", "kmod", "qemu-system-x86", "redis-tools")
+LINT_PACKAGES = ("git", "python3-venv", "shellcheck")
+
+APT_GET = ("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-q", "-oDPkg::Lock::Timeout=300")
+NETWORK_REMEDY = "check the network and any proxy settings, then run the command again"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The compilers that build the kernel."""
+
+    llvm: Path
+    bindgen: Path
+    #: Changes when an upgrade calls for a new build.
+    identity: str
+
+    def environment(self) -> dict[str, str]:
+        """All that kbuild sees, so that a stray ARCH or CC cannot cost a rebuild."""
+        return {
+            "PATH": f"{self.llvm}/bin:{self.bindgen}/bin:{SYSTEM_PATH}",
+            "LIBCLANG_PATH": f"{self.llvm}/lib",
+            "LC_ALL": "C.UTF-8",
+        }
+
+
+def rust_packages(release: dict[str, str], machine: str) -> Sequence[str]:
+    """The names under which a Debian release ships a Rust that is new enough."""
+    packages = RUST_PACKAGES.get(release.get("VERSION_ID", ""))
+    if release.get("ID") != "debian" or packages is None or machine != "x86_64":
+        raise LabError(
+            f"the lab needs Debian 12 or 13 on x86_64, not {release['PRETTY_NAME']} on {machine}",
+            "use a Debian container, or 'make apply KDIR=...' and your own kernel build",
+        )
+    return packages
+
+
+def installed(packages: Sequence[str]) -> dict[str, str]:
+    """The versions of those packages that are installed."""
+    fields = "${db:Status-Status} ${Package} ${Version}\n"
+    _, output = capture(["dpkg-query", "-W", "-f", fields, *packages])
+    return dict(re.findall(r"^installed (\S+) (\S+)$", output, re.MULTILINE))
+
+
+def as_root(command: Sequence[str]) -> list[str]:
+    """A command line that runs `command` with root's rights."""
+    if os.geteuid() == 0:
+        return list(command)
+    if not shutil.which("sudo", path=SYSTEM_PATH):
+        raise LabError(
+            "installing packages needs root, and sudo is missing",
+            f"run as root: {' '.join(command)}",
+        )
+    return ["sudo", *command]
+
+
+def update_package_lists() -> None:
+    """Refresh apt's lists. A failure is often about an unrelated repository, so carry on."""
+    subprocess.run(as_root([*APT_GET, "update"]), env=environment(), stdout=2, check=False)
+
+
+def install(packages: Sequence[str]) -> None:
+    """Install those Debian packages that are missing, saying first which."""
+    missing = sorted(set(packages) - set(installed(packages)))
+    if not missing:
+        return
+    say(f"Installing Debian packages: {' '.join(missing)}")
+    command = as_root([*APT_GET, "install", "-y", "--no-install-recommends", *missing])
+    with paths.locked("packages"):
+        update_package_lists()
+        # On the terminal, where sudo may ask for a password.
+        status = subprocess.run(command, env=environment(), stdout=2, check=False).returncode
+    if status:
+        raise LabError(
+            f"apt-get could not install {' '.join(missing)}",
+            "fix what apt-get reports above (network, disk space or sources), then run again",
+        )
+
+
+def _bindgen() -> Path:
+    root = paths.cache() / "tools/bindgen"
+    if not root.exists():
+        with paths.locked("tools"):
+            if not root.exists():
+                with paths.published(root) as partial:
+                    crate = f"bindgen-cli@{BINDGEN_VERSION}"
+                    step(
+                        f"Building {crate} into {root} (about 2 minutes)",
+                        ["cargo", "install", "--locked", "--root", partial, crate],
+                        log=paths.cache() / "logs/bindgen.log",
+                        remedy=NETWORK_REMEDY,
+                    )
+    return root
+
+
+@functools.cache
+def toolchain() -> Toolchain:
+    """Install all that building and booting need."""
+    rust = rust_packages(platform.freedesktop_os_release(), platform.machine())
+    install([*BUILD_PACKAGES, *GUEST_PACKAGES, *rust])
+    # Inlining the C helpers into Rust needs a clang with rustc's own LLVM.
+    _, about = capture(["rustc", "-vV"])
+    found = re.search(r"^LLVM version: (\d+)", about, re.MULTILINE)
+    if not found:
+        raise LabError("rustc does not name its LLVM", f"reinstall {rust[0]}", about)
+    major = found[1]
+    install([f"clang-{major}", f"lld-{major}", f"llvm-{major}", f"libclang-{major}-dev"])
+    versions = installed([rust[0], f"clang-{major}"])
+    return Toolchain(Path(f"/usr/lib/llvm-{major}"), _bindgen(), repr(sorted(versions.items())))
+
+
+def python_linters() -> Path:
+    """Install the linters. Give the interpreter that has ruff and mypy."""
+    install(LINT_PACKAGES)
+    root = paths.cache() / "tools" / f"venv-{paths.digest(*PYTHON_LINTERS, platform.python_version())}"
+    with paths.locked("tools"):
+        if not root.exists():
+            with paths.published(root) as partial:
+                log = paths.cache() / "logs/venv.log"
+                step(
+                    f"Making a Python environment in {root}",
+                    ["python3", "-m", "venv", partial],
+                    log=log,
+                    remedy="reinstall python3-venv",
+                )
+                step(
+                    f"Installing {' and '.join(PYTHON_LINTERS)} there",
+                    [partial / "bin/python", "-m", "pip", "install", *PYTHON_LINTERS],
+                    log=log,
+                    remedy=NETWORK_REMEDY,
+                )
+    return root / "bin/python"

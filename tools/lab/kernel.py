@@ -1,0 +1,174 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds one vmlinux per flavour, and both layers' modules for it."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import kconfig, paths
+from lab.host import Toolchain
+from lab.overlay import Overlay
+from lab.process import step
+from lab.source import Source
+
+#: Raise this when the same inputs should give a different image.
+RECIPE = "1"
+IMAGES_KEPT = 16
+#: This flavour's Rust is always compiled by clippy, so linting never costs a rebuild.
+LINTED_FLAVOUR = "debug"
+
+
+@dataclass(frozen=True)
+class Image:
+    """A finished build. It never changes, so using it needs no lock."""
+
+    directory: Path
+    flavour: str
+
+    @property
+    def kernel(self) -> Path:
+        """What QEMU boots."""
+        return self.directory / "bzImage"
+
+    @property
+    def root(self) -> Path:
+        """The modules, laid out as the guest sees them."""
+        return self.directory / "root"
+
+    @property
+    def diagnostics(self) -> Path:
+        """What clippy said, in a file for each crate."""
+        return self.directory / "clippy"
+
+    def layer(self, name: str) -> Path:
+        """The modules of net/smc with one of the two layers."""
+        return self.root / "lib/smc-wr" / name
+
+
+@dataclass(frozen=True)
+class Build:
+    """One flavour's build directory."""
+
+    source: Source
+    toolchain: Toolchain
+    overlay: Overlay
+    flavour: str
+
+    @property
+    def output(self) -> Path:
+        """kbuild's O=."""
+        return self.source.home / "build" / self.flavour
+
+    def image(self) -> Image:
+        """The image of the current inputs, which is built unless the cache has it."""
+        fragments = kconfig.fragments(self.flavour)
+        base = (RECIPE, self.source.identity, self.toolchain.identity, fragments)
+        inputs = self.overlay.kernel_inputs()
+        images = paths.cache() / "images"
+        image = Image(images / f"{self.flavour}-{paths.digest(*base, inputs)}", self.flavour)
+        if paths.reuse(image.directory):
+            return image
+        with paths.locked("build"):
+            if not image.directory.exists():
+                self.source.sync(self.overlay)
+                self.output.mkdir(parents=True, exist_ok=True)
+                menus = {n: text for n, text in inputs.items() if b"Kconfig" in n.encode() + text}
+                self._configure(fragments, paths.digest(*base, menus))
+                self._compile()
+                with paths.published(image.directory) as partial:
+                    self._collect(Image(partial, self.flavour))
+                paths.prune(images, IMAGES_KEPT)
+        return image
+
+    def _make(self, title: str, *arguments: str) -> None:
+        jobs = len(os.sched_getaffinity(0))
+        kbuild = ["make", f"-j{jobs}", "LLVM=1", f"O={self.output}"]
+        step(
+            title,
+            [*kbuild, "-C", self.source.tree.root, *arguments],
+            env=self.toolchain.environment(),
+            log=self.source.home / f"logs/{self.flavour}.log",
+            remedy="fix the first error in the log and run the command again",
+        )
+
+    def _configure(self, fragments: str, key: str) -> None:
+        stamp, config = self.output / ".config.key", self.output / ".config"
+        if config.exists() and paths.read_optional(stamp) == key.encode():
+            return
+        # Made aside, so that a refused or unchanged configuration rebuilds nothing.
+        draft = self.output / ".config.draft"
+        aside = f"KCONFIG_CONFIG={draft.name}"
+        self._make(f"Configuring the {self.flavour} kernel", aside, "tinyconfig")
+        draft.write_text(draft.read_text() + fragments)
+        self._make("Adding tools/lab/config", aside, "rustavailable", "olddefconfig")
+        kconfig.verify(fragments, draft.read_text())
+        stamp.unlink(missing_ok=True)
+        paths.write_if_changed(config, draft.read_bytes())
+        stamp.write_text(key)
+
+    def _our_options(self) -> list[str]:
+        config = kconfig.parse((self.output / ".config").read_text())
+        return [n for n, value in config.items() if n.startswith("CONFIG_SMC_WR_") and value != "n"]
+
+    @property
+    def _c_layer(self) -> Path:
+        return self.output.with_name(f"{self.flavour}-c-layer")
+
+    def _compile(self) -> None:
+        first = not (self.output / "vmlinux").exists()
+        paths.require_space(self.output, 1500 if first else 300, "the kernel build")
+        clippy = []
+        if self.flavour == LINTED_FLAVOUR:
+            # A copy, because kbuild rebuilds when the path of its compiler changes.
+            wrapper = self.output / "clippy-logged"
+            shutil.copy(paths.LAB / "clippy-logged", wrapper)
+            clippy = ["CLIPPY=1", f"CLIPPY_DRIVER={wrapper}"]
+        note = " (the first time takes about 20 minutes on two cores)" if first else ""
+        self._make(f"Building the {self.flavour} kernel{note}", *clippy, "bzImage", "modules")
+
+        # The C layer is the same net/smc with our options off, for make and for the compiler.
+        options = self._our_options()
+        header = self._c_layer / "options-off.h"
+        undefines = "".join(f"#undef {name}\n#undef {name}_MODULE\n" for name in options)
+        paths.write_if_changed(header, undefines.encode())
+        self._make(
+            "Building net/smc with the C layer",
+            f"M={self.source.tree.root}/net/smc",
+            f"MO={self._c_layer}",
+            f"KCFLAGS=-include {header}",
+            *(f"{name}=" for name in options),
+            "modules",
+        )
+
+    def _collect(self, image: Image) -> None:
+        shutil.copy(self.output / "arch/x86/boot/bzImage", image.kernel)
+        for name in ("System.map", ".config"):
+            shutil.copy(self.output / name, image.directory)
+        if (self.output / "clippy").exists():
+            shutil.copytree(self.output / "clippy", image.diagnostics)
+
+        release = (self.output / "include/config/kernel.release").read_text().strip()
+        modules = image.root / "lib/modules" / release
+        _copy_modules(self.output, modules / "kernel")
+        for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
+            shutil.copy(self.output / name, modules)
+        step(
+            "Indexing the modules",
+            ["depmod", "-b", image.root, release],
+            log=self.source.home / "logs/depmod.log",
+            remedy="fix the modules' dependencies",
+        )
+        # The guest's smc-layer links one of the two layers back into place.
+        _copy_modules(self._c_layer, image.layer("c"))
+        if "CONFIG_SMC_WR_RUST" in self._our_options():
+            (modules / "kernel/net/smc").rename(image.layer("rust"))
+        else:
+            shutil.rmtree(modules / "kernel/net/smc")
+
+
+def _copy_modules(built: Path, destination: Path) -> None:
+    for line in (built / "modules.order").read_text().split():
+        module = Path(line).with_suffix(".ko")
+        (destination / module).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(built / module, destination / module)

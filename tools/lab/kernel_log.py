@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Finds the reports in a kernel log that make a run a failure."""
+
+import re
+
+FAULT = re.compile(
+    r"\bWARNING:|\bBUG:|\bkernel BUG\b|\bOops\b|Kernel panic|\bUBSAN:|Call Trace:"
+    r"|rust_kernel: panicked|blocked for more than|detected stall|detected expedited stall"
+    r"|turning off the locking correctness validator|unregister_netdevice: waiting for"
+    r"|kmemleak: \d+ new suspected|Kernel memory leak detector disabled"
+)
+CONTEXT_LINES = 70
+
+
+def first_fault(log: str) -> str | None:
+    """The first report and the lines after it, or None if the log is clean."""
+    lines = log.splitlines()
+    for number, line in enumerate(lines):
+        if FAULT.search(line):
+            return "\n".join(lines[number : number + CONTEXT_LINES])
+    return None

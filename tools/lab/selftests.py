@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds the kselftests on the host, for the guest's /opt/selftests."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from lab import paths
+from lab.overlay import Overlay
+from lab.process import step
+from lab.source import Source
+
+DIRECTORY = "tools/testing/selftests/net/smc"
+BUILDS_KEPT = 16
+
+
+def build(source: Source, overlay: Overlay) -> Path:
+    """The installed selftests, which are built unless the cache has them."""
+    files = {n: file for n, file in overlay.files.items() if n.startswith(f"{DIRECTORY}/")}
+    builds = paths.cache() / "selftests"
+    installed = builds / paths.digest(source.identity, repr(files))
+    if paths.reuse(installed):
+        return installed
+    with paths.locked("selftests"), tempfile.TemporaryDirectory() as scratch:
+        if installed.exists():
+            return installed
+        for name, file in files.items():
+            file.write(Path(scratch, name))
+        with paths.published(installed) as partial:
+            step(
+                "Building the selftests",
+                [
+                    *("make", f"-j{len(os.sched_getaffinity(0))}", "install"),
+                    f"KSFT_DIR={source.origin.root}/tools/testing/selftests",
+                    f"OUTPUT={scratch}",
+                    f"INSTALL_PATH={partial}",
+                ],
+                cwd=Path(scratch, DIRECTORY),
+                log=paths.cache() / "logs/selftests.log",
+                remedy=f"fix the first error in {DIRECTORY}",
+            )
+        paths.prune(builds, BUILDS_KEPT)
+    return installed

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make vm: a shell or a command in a wired guest."""
+
+import sys
+from dataclasses import replace
+
+from lab.errors import LabError
+from lab.guest import DEFAULT_MEMORY, DEFAULT_TIMEOUT, to_stdout
+from lab.options import FLAVOURS, LAYERS, Options
+from lab.process import say
+from lab.workshop import COMMON_OPTIONS, Workshop
+
+OPTIONS = ("CMD", "WR", "FLAVOUR", "LINKS", "CPUS", "MEMORY", "ICOUNT", "SHARE", "TIMEOUT")
+
+
+def _command(options: Options) -> str | None:
+    if options.text("CMD").strip():
+        return options.text("CMD")
+    if sys.stdin.isatty():
+        return None
+    script = sys.stdin.read()
+    if not script.strip():
+        raise LabError("there is no terminal for a shell", "give a command, as in CMD='ip netns'")
+    return script
+
+
+def main(options: Options) -> int:
+    """Run the command."""
+    options.allow_only("vm", (*OPTIONS, *COMMON_OPTIONS))
+    # Check every option before the first long step.
+    flavour, layer = options.choice("FLAVOUR", FLAVOURS), options.choice("WR", LAYERS)
+    links, cpus = options.number("LINKS", 1, 0, 2), options.number("CPUS", 2, 1, 8)
+    megabytes = options.number("MEMORY", DEFAULT_MEMORY, 512, 65536)
+    timeout = options.number("TIMEOUT", DEFAULT_TIMEOUT, 1, 7 * 24 * 3600)
+    icount, share = options.flag("ICOUNT"), options.directory("SHARE")
+    if icount and options.text("ACCEL").strip().lower() == "kvm":
+        raise LabError("only an emulated CPU counts instructions", "drop ACCEL=kvm or ICOUNT=1")
+    command = _command(options)
+
+    guest = replace(
+        Workshop.open(options).guest(flavour, layer, command),
+        links=links,
+        cpus=cpus,
+        megabytes=megabytes,
+        timeout=timeout,
+        icount=icount,
+        share=share,
+    )
+    if command is None:
+        say("Booting. Leave with 'exit', or stop QEMU with Ctrl-A x.")
+    guest.run(to_stdout).check()
+    return 0

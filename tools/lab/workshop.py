@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Turns the checkout into guests, building what the cache lacks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import host, selftests
+from lab.guest import Guest
+from lab.kernel import Build, Image
+from lab.options import Options
+from lab.overlay import Overlay
+from lab.paths import REPO
+from lab.qemu import ACCELERATORS
+from lab.source import Source
+from lab.tree import Tree
+
+#: The options of every command that boots a guest.
+COMMON_OPTIONS = ("KDIR", "ACCEL")
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """One snapshot of the checkout, with the tools and source to build it."""
+
+    toolchain: host.Toolchain
+    source: Source
+    overlay: Overlay
+    accelerator: str
+
+    @classmethod
+    def open(cls, options: Options) -> "Workshop":
+        """Install and fetch whatever is missing."""
+        kdir: Path | None = options.directory("KDIR")
+        accelerator = options.choice("ACCEL", ACCELERATORS)
+        if kdir:
+            Tree(kdir).version()
+        return cls(host.toolchain(), Source.find(kdir), Overlay.read(REPO), accelerator)
+
+    def image(self, flavour: str) -> Image:
+        """A flavour's kernel and modules."""
+        return Build(self.source, self.toolchain, self.overlay, flavour).image()
+
+    def guest(self, flavour: str, layer: str, command: str | None) -> Guest:
+        """A guest with default settings."""
+        tests = selftests.build(self.source, self.overlay)
+        return Guest(self.image(flavour), tests, layer, command, accelerator=self.accelerator)
