@@ -8,6 +8,7 @@ CFLAGS += -O2 -Wall -Wextra -Wno-unused-parameter $(KHDR_INCLUDES)
 TEST_PROGS := $(sort $(wildcard smc_test_*.sh))
 
 TEST_PROGS_EXTENDED := \
+	smc_peer.sh \
 	smc_wire.sh \
 # end of TEST_PROGS_EXTENDED
 
@@ -17,7 +18,7 @@ TEST_GEN_FILES := \
 	smc_traffic \
 # end of TEST_GEN_FILES
 
-TEST_FILES := $(wildcard lib_*.sh)
+TEST_FILES := $(wildcard lib_*.sh) counters.awk $(KSFT_DIR)/kselftest/ktap_helpers.sh
 
 LOCAL_HDRS += $(wildcard *.h)
 

@@ -19,19 +19,25 @@ read_clock()
 	IFS=. read -r now _ </proc/uptime
 }
 
+# poll_until SECONDS COMMAND...
+poll_until()
+{
+	read_clock
+	poll_deadline=$((now + $1))
+	shift
+	until "$@"; do
+		read_clock
+		[ "$now" -lt "$poll_deadline" ] || return 1
+		sleep 0.05
+	done
+}
+
 # wait_for WHAT COMMAND...
 wait_for()
 {
 	wait_what=$1
 	shift
-	read_clock
-	wait_deadline=$((now + WAIT_SECONDS))
-	until "$@"; do
-		read_clock
-		[ "$now" -lt "$wait_deadline" ] ||
-			die "waited $WAIT_SECONDS s for $wait_what"
-		sleep 0.05
-	done
+	poll_until "$WAIT_SECONDS" "$@" || die "waited $WAIT_SECONDS s for $wait_what"
 }
 
 # Prints "c" or "rust", by a function that only that layer has.

@@ -57,15 +57,26 @@ device_is_active()
 	smc_ctl devices | grep -q "^device=$1 state=active "
 }
 
-# port_add PNETID NETDEV [NAMESPACE]
+# port_name PNETID NETDEV [NAMESPACE]
 # Devices are visible in every namespace. A pnetid for each side keeps SMC from
 # taking the peer's device for its second link.
-port_add()
+port_name()
 {
 	in_ns "${3:-}" smc_ctl pnet add "$1" eth "$2"
 	smc_ctl pnet add "$1" ib "$(device_name "$2")"
+}
+
+port_wait()
+{
+	wait_for "the RDMA device of $1" device_is_active "$(device_name "$1")"
+}
+
+# port_add PNETID NETDEV [NAMESPACE]
+port_add()
+{
+	port_name "$@"
 	device_add "$2" "${3:-}"
-	wait_for "the RDMA device of $2" device_is_active "$(device_name "$2")"
+	port_wait "$2"
 }
 
 # link_add 0|1

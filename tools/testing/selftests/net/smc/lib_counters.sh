@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# Checks the Rust layer's counters. The C layer has none.
+
+COUNTERS_DIR=/sys/kernel/debug/smc_wr
+
+# Prints every device's "name value" lines.
+counters_read()
+{
+	for counters_file in "$COUNTERS_DIR"/*/counters; do
+		[ ! -e "$counters_file" ] || cat "$counters_file"
+	done
+}
+
+counters_mark()
+{
+	[ "${layer:?}" = rust ] || return 0
+	[ -d "$COUNTERS_DIR" ] || mount -t debugfs none /sys/kernel/debug
+	counters_before=$(counters_read | sed 's/^/before /')
+}
+
+# Fails unless the counters hold together, and leaves why in $counters_verdict.
+counters_agree()
+{
+	counters_verdict=$({ echo "$counters_before"; counters_read; } |
+			   awk -v scope="$1" -f "${here:?}/counters.awk")
+}
+
+# counters_check local|peer|faulty: see counters.awk. The last messages of a
+# close may be under way, so this waits for the counters to agree.
+counters_check()
+{
+	[ "$layer" = rust ] || return 0
+	poll_until 10 counters_agree "$1" || die "wrong counters: $counters_verdict"
+}
+
+# counters_check_depths SENDS RECEIVES, on every link.
+counters_check_depths()
+{
+	[ "$layer" = rust ] || return 0
+	for counters_file in "$COUNTERS_DIR"/*/link-*; do
+		if ! grep -qx "send_slots $1" "$counters_file" ||
+		   ! grep -qx "recv_buffers $2" "$counters_file"; then
+			die "not depths $1 and $2: $(cat "$counters_file")"
+		fi
+	done
+}

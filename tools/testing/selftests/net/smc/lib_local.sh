@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# For the tests that have both ends on this machine.
+
+# shellcheck source=lib_test.sh
+. "${here:?}/lib_test.sh"
+
+# Matches the link groups of the wiring.
+OURS='pnetid=SMC\(CLIENT\|SERVER\)'
+
+links_at_start=$(wired_links)
+
+# count_of groups|links PATTERN: how many of smc_ctl's lines match.
+count_of()
+{
+	smc_ctl "$1" | grep -c -e "$2"
+}
+
+# has N groups|links PATTERN
+has()
+{
+	[ "$(count_of "$2" "$3")" = "$1" ]
+}
+
+expect()
+{
+	has "$@" || die "expected $1 $2 with '$3' among: $(smc_ctl "$2")"
+}
+
+unwire()
+{
+	wire_down
+	wait_for "the link groups to go" has 0 groups "$OURS"
+}
+
+# rewire 1|2: new namespaces and devices, so new link groups and counters.
+rewire()
+{
+	unwire
+	wire_up "$1"
+}
+
+# For cases that can share a wiring with the one before, if that one passed.
+wire_shared()
+{
+	[ "${case_status:-}" = 0 ] || rewire 1
+}
+
+# smc_sysctl NAME VALUE, on both sides.
+smc_sysctl()
+{
+	for ns in client server; do
+		ip netns exec "$ns" sh -c "echo $2 >/proc/sys/net/smc/$1"
+	done
+}
+
+case_teardown()
+{
+	unwire
+	for path in "$COUNTERS_DIR"/*_[cs][01]; do
+		[ ! -e "$path" ] || die "$path outlives its device"
+	done
+	[ "$links_at_start" = 0 ] || wire_up "$links_at_start"
+}

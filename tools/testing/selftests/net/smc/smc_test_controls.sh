@@ -1,0 +1,64 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Controls: the checks that the other tests rest on can fail.
+
+set -u
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_local.sh
+. "$here/lib_local.sh"
+
+PORT=7609
+NO_SMC_DEVICE=0x03030000
+
+pair()
+{
+	smc_traffic pair "$(server_addr)" --port "$PORT" "$@"
+}
+
+case_wrong_byte()
+{
+	wire_shared
+	must_fail "server: .*wrong byte at offset 0:" pair --size 1 --corrupt 0
+	must_fail "client: .*wrong byte at offset 200000:" \
+		pair --mode download --size 200001 --corrupt 200000
+}
+
+case_wrong_layer()
+{
+	other=rust
+	[ "$layer" = c ] || other=c
+	must_fail "the layer is $layer, not $other" check_layer "$other"
+}
+
+case_kernel_error()
+{
+	echo "<3>smc selftest: this error is a control" >/dev/kmsg
+	must_fail "this error is a control" log_check
+	log_expected="this error is a control"
+}
+
+case_smcr_seen()
+{
+	rewire 1
+	load_start --port "$PORT" --conns 2
+	ip netns exec server smc_ctl check "$PORT" 2
+	must_fail "has 2 SMC-R sockets, not 3" ip netns exec server smc_ctl check "$PORT" 3
+	load_finish local
+	ip netns exec client smc_ctl stats | grep '^smcr_connections=2 fallbacks=0 '
+}
+
+# Without an EID the traffic flows as before, but over TCP.
+case_tcp_fallback()
+{
+	rewire 1
+	smc_ctl eid del "$EID"
+	must_fail "is TCP, not SMC-R" pair
+
+	load_start --port "$PORT" --fallback "$NO_SMC_DEVICE"
+	must_fail "not SMC-R" ip netns exec client smc_ctl check "$PORT"
+	load_stop
+	ip netns exec client smc_ctl stats | grep '^smcr_connections=0 fallbacks=2 '
+	expect 0 groups "$OURS"
+}
+
+run_cases "wrong_byte wrong_layer kernel_error smcr_seen tcp_fallback" "$@"
