@@ -3,7 +3,8 @@
 define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
 make test      Lints and every test
-                 ONLY=...      some of: lint tools rust c peer kunit debug
+                 ONLY=...      some of: lint clippy tools vm rust c peer kunit debug
+                 JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does
                  WR=rust|c     the work-request layer (also for make run)
@@ -16,6 +17,7 @@ make vm        A shell in a guest that is wired for SMC-R
                  TIMEOUT=S     when a guest counts as hung (900)
 make bench     The Rust layer beside the C layer
                  ONLY=...      some of: echo-1 echo-64 echo-255 bulk
+                 CLOCK=...     icount, wall, or both (the default)
                  ROUNDS=N      runs of each layer (3)
                  CPUS=N        (1)
 make apply KDIR=DIR      Put the layer into your own Linux 7.3 tree
@@ -27,7 +29,7 @@ run, test, vm and bench install what is missing, and also take:
   SMC_WR_CACHE=DIR       where builds are kept (~/.cache/smc-wr)
 endef
 
-OPTIONS := ACCEL CMD CPUS FLAVOUR ICOUNT KDIR LINKS MEMORY ONLY ROUNDS SHARE TIMEOUT WR
+OPTIONS := ACCEL CLOCK CMD CPUS FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE TIMEOUT WR
 
 # Hand each value over as it was typed: make would expand a "$" in an export.
 $(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))

@@ -3,8 +3,14 @@
 
 import sys
 
-from lab import apply, cli, vm
+from lab import apply, cli, demo, testing, vm
 
-TARGETS = {"vm": vm.main, "apply": apply.apply, "unapply": apply.unapply}
+TARGETS = {
+    "run": demo.main,
+    "test": testing.main,
+    "vm": vm.main,
+    "apply": apply.apply,
+    "unapply": apply.unapply,
+}
 
 sys.exit(cli.run(TARGETS[sys.argv[1]]))

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from socket import socket
 from subprocess import Popen
 
 from lab import initramfs, kernel_log, paths, qemu
@@ -80,7 +81,7 @@ class Outcome:
             return LabError("the guest stopped before it reported a result", remedy, tail(log))
         return None
 
-    def check(self) -> None:
+    def check(self, *, quote_output: bool = False) -> None:
         """Fail unless the guest was healthy and its command succeeded."""
         if fault := self.fault():
             raise fault
@@ -88,6 +89,7 @@ class Outcome:
             raise LabError(
                 f"the guest's command exited with status {self.status}",
                 f"its output and the kernel's log are in {self.directory}",
+                tail(self.output) if quote_output else "",
             )
 
 
@@ -109,8 +111,11 @@ class Guest:
     timeout: int = DEFAULT_TIMEOUT
     #: More of the environment of init and the command.
     settings: Mapping[str, str] = field(default_factory=dict)
-    #: More of QEMU's command line.
-    devices: Sequence[str] = ()
+    #: One end of a socket pair, which becomes eth0. Another guest has the other end.
+    cable: socket | None = None
+    mac: str = "52:54:00:00:00:01"
+    #: More of the kernel's command line.
+    kernel_arguments: Sequence[str] = ()
 
     def chosen_accelerator(self) -> str:
         """Whether the CPU will be "kvm" or "tcg"."""
@@ -133,7 +138,11 @@ class Guest:
             with (
                 (directory / "qemu.log").open("wb") as log,
                 started(
-                    self._qemu(directory), log, cwd=directory, terminal=self.command is None
+                    self._qemu(directory),
+                    log,
+                    cwd=directory,
+                    terminal=self.command is None,
+                    inherit=[self.cable.fileno()] if self.cable else [],
                 ) as child,
             ):
                 return self._watch(child, directory, on_output)
@@ -161,13 +170,17 @@ class Guest:
     def _qemu(self, directory: Path) -> list[str]:
         terminal = "stdio,signal=off,mux=on" if self.command is None else "file,path=output.log"
         command = [
-            *qemu.base_command(directory / "bzImage", self.chosen_accelerator()),
+            *qemu.base_command(
+                directory / "bzImage", self.chosen_accelerator(), self.kernel_arguments
+            ),
             *("-initrd", "initramfs", "-smp", str(self.cpus), "-m", str(self.megabytes)),
             *("-chardev", "pipe,id=console,path=console,mux=on", "-serial", "chardev:console"),
             *("-chardev", f"{terminal},id=terminal", "-serial", "chardev:terminal"),
             *("-serial", "file:progress"),
-            *self.devices,
         ]
+        if self.cable:
+            command += ["-netdev", f"socket,id=cable,fd={self.cable.fileno()}"]
+            command += ["-device", f"virtio-net-pci,netdev=cable,mac={self.mac},romfile="]
         if self.icount:
             command += ["-icount", "shift=0,sleep=off"]
         if self.share:
@@ -207,3 +220,15 @@ def to_stdout(output: bytes) -> None:
     """Show a guest's output as it comes."""
     sys.stdout.buffer.write(output)
     sys.stdout.flush()
+
+
+def each_line(handle: Callable[[str], None]) -> Callable[[bytes], None]:
+    """Pass a guest's output on in whole lines."""
+    pending = bytearray()
+
+    def split(output: bytes) -> None:
+        *lines, pending[:] = (pending + output).split(b"\n")
+        for line in lines:
+            handle(line.decode(errors="replace"))
+
+    return split

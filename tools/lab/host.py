@@ -18,18 +18,17 @@ from lab.process import SYSTEM_PATH, capture, environment, say, step
 BINDGEN_VERSION = "0.73.2"
 PYTHON_LINTERS = ("ruff==0.14.0", "mypy==1.18.2")
 
-RUST_PACKAGES = {
-    "12": ("rustc-web", "rust-web-src", "rust-web-clippy", "rustfmt-web", "cargo-web"),
-    "13": ("rustc", "rust-src", "rust-clippy", "rustfmt", "cargo"),
-}
+RELEASES = ("12", "13")
+RUST_PACKAGES = ("rustc-web", "rust-web-src", "rust-web-clippy", "rustfmt-web", "cargo-web")
 BUILD_PACKAGES = (
     *("bc", "bison", "flex", "gcc", "libc6-dev", "libelf-dev", "libssl-dev", "patch", "perl"),
     *("ca-certificates", "debian-archive-keyring", "rsync", "xz-utils"),
 )
 GUEST_PACKAGES = ("busybox-static", "iproute2", "kmod", "qemu-system-x86", "redis-tools")
-LINT_PACKAGES = ("git", "python3-venv", "shellcheck")
+LINT_PACKAGES = ("python3-venv", "shellcheck")
 
 APT_GET = ("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-q", "-oDPkg::Lock::Timeout=300")
+APT_INSTALL_OPTIONS = ("-y", "--no-install-recommends", "--no-remove")
 NETWORK_REMEDY = "check the network and any proxy settings, then run the command again"
 
 
@@ -51,15 +50,14 @@ class Toolchain:
         }
 
 
-def rust_packages(release: dict[str, str], machine: str) -> Sequence[str]:
-    """The names under which a Debian release ships a Rust that is new enough."""
-    packages = RUST_PACKAGES.get(release.get("VERSION_ID", ""))
-    if release.get("ID") != "debian" or packages is None or machine != "x86_64":
+def require_supported(release: dict[str, str], machine: str) -> None:
+    """Fail on a system whose package names we do not know."""
+    debian = release.get("ID") == "debian" and release.get("VERSION_ID") in RELEASES
+    if not debian or machine != "x86_64":
         raise LabError(
             f"the lab needs Debian 12 or 13 on x86_64, not {release['PRETTY_NAME']} on {machine}",
             "use a Debian container, or 'make apply KDIR=...' and your own kernel build",
         )
-    return packages
 
 
 def installed(packages: Sequence[str]) -> dict[str, str]:
@@ -92,7 +90,7 @@ def install(packages: Sequence[str]) -> None:
     if not missing:
         return
     say(f"Installing Debian packages: {' '.join(missing)}")
-    command = as_root([*APT_GET, "install", "-y", "--no-install-recommends", *missing])
+    command = as_root([*APT_GET, "install", *APT_INSTALL_OPTIONS, *missing])
     with paths.locked("packages"):
         update_package_lists()
         # On the terminal, where sudo may ask for a password.
@@ -100,7 +98,8 @@ def install(packages: Sequence[str]) -> None:
     if status:
         raise LabError(
             f"apt-get could not install {' '.join(missing)}",
-            "fix what apt-get reports above (network, disk space or sources), then run again",
+            "fix what apt-get reports above, then run again. Nothing is removed for you, and "
+            "Debian's rustc and busybox conflict with rustc-web and busybox-static",
         )
 
 
@@ -123,23 +122,25 @@ def _bindgen() -> Path:
 @functools.cache
 def toolchain() -> Toolchain:
     """Install all that building and booting need."""
-    rust = rust_packages(platform.freedesktop_os_release(), platform.machine())
-    install([*BUILD_PACKAGES, *GUEST_PACKAGES, *rust])
+    require_supported(platform.freedesktop_os_release(), platform.machine())
+    install([*BUILD_PACKAGES, *GUEST_PACKAGES, *RUST_PACKAGES])
     # Inlining the C helpers into Rust needs a clang with rustc's own LLVM.
     _, about = capture(["rustc", "-vV"])
     found = re.search(r"^LLVM version: (\d+)", about, re.MULTILINE)
     if not found:
-        raise LabError("rustc does not name its LLVM", f"reinstall {rust[0]}", about)
+        raise LabError("rustc does not name its LLVM", "reinstall rustc-web", about)
     major = found[1]
     install([f"clang-{major}", f"lld-{major}", f"llvm-{major}", f"libclang-{major}-dev"])
-    versions = installed([rust[0], f"clang-{major}"])
+    versions = installed(["rustc-web", f"clang-{major}"])
     return Toolchain(Path(f"/usr/lib/llvm-{major}"), _bindgen(), repr(sorted(versions.items())))
 
 
 def python_linters() -> Path:
     """Install the linters. Give the interpreter that has ruff and mypy."""
     install(LINT_PACKAGES)
-    root = paths.cache() / "tools" / f"venv-{paths.digest(*PYTHON_LINTERS, platform.python_version())}"
+    root = (
+        paths.cache() / "tools" / f"venv-{paths.digest(*PYTHON_LINTERS, platform.python_version())}"
+    )
     with paths.locked("tools"):
         if not root.exists():
             with paths.published(root) as partial:

@@ -61,7 +61,9 @@ class Overlay:
         files = {
             MOVED.get(name, name): file
             for name in sorted([*names, *MOVED])
-            if not LITTER.search(name) and (repo / name).is_file() and (file := File.read(repo / name))
+            if not LITTER.search(name)
+            and (repo / name).is_file()
+            and (file := File.read(repo / name))
         }
         return cls(files, {p.name: p.read_bytes() for p in sorted(repo.glob("patches/*.patch"))})
 

@@ -77,6 +77,7 @@ def started(
     output: IO[bytes],
     *,
     terminal: bool = False,
+    inherit: Sequence[int] = (),
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
@@ -92,6 +93,7 @@ def started(
             stdin=None if terminal else subprocess.DEVNULL,
             stdout=None if terminal else output,
             stderr=output,
+            pass_fds=inherit,
             start_new_session=True,
         )
     except FileNotFoundError as error:

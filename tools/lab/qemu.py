@@ -4,6 +4,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from lab import paths
@@ -21,7 +22,7 @@ KERNEL_ARGUMENTS = (
 )
 
 
-def base_command(kernel: Path, accelerator: str) -> list[str]:
+def base_command(kernel: Path, accelerator: str, arguments: Sequence[str] = ()) -> list[str]:
     """A machine without devices, so that no traffic can leave it."""
     return [
         # QEMU ends with us, even if we are killed.
@@ -29,7 +30,7 @@ def base_command(kernel: Path, accelerator: str) -> list[str]:
         *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-nic", "none", "-accel", accelerator),
         *("-cpu", "host" if accelerator == "kvm" else "qemu64,+rdrand"),
-        *("-kernel", str(kernel), "-append", " ".join(KERNEL_ARGUMENTS)),
+        *("-kernel", str(kernel), "-append", " ".join([*KERNEL_ARGUMENTS, *arguments])),
     ]
 
 

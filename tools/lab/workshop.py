@@ -2,7 +2,6 @@
 """Turns the checkout into guests, building what the cache lacks."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from lab import host, selftests
 from lab.guest import Guest
@@ -30,7 +29,7 @@ class Workshop:
     @classmethod
     def open(cls, options: Options) -> "Workshop":
         """Install and fetch whatever is missing."""
-        kdir: Path | None = options.directory("KDIR")
+        kdir = options.directory("KDIR")
         accelerator = options.choice("ACCEL", ACCELERATORS)
         if kdir:
             Tree(kdir).version()

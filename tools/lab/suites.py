@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The test suites that run in guests."""
+
+import re
+import socket
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from lab import ktap
+from lab.guest import Guest, Outcome, each_line
+from lab.ktap import Result
+from lab.process import say
+from lab.workshop import Workshop
+
+SUITE_TIMEOUT = 1800
+#: The sanitizers slow a guest down by about this much, so it moves that much less data.
+DEBUG_SCALE = 16
+KUNIT_RESULTS = "/sys/kernel/debug/kunit"
+CLIENT_ADDRESS, SERVER_ADDRESS = "192.0.2.1", "192.0.2.101"
+PROGRAM = re.compile(r"^== start (\S+)\n(.*?)(?:^== exit (\d+)$|\Z)", re.MULTILINE | re.DOTALL)
+
+
+def script_for(programs: Sequence[tuple[str, str]]) -> str:
+    """A guest command that runs named KTAP programs, each to the end."""
+    return "".join(
+        f'echo "== start {name}"; {command}; printf "\\n== exit %d\\n" $?\n'
+        for name, command in programs
+    )
+
+
+def results_of(outcome: Outcome) -> list[Result]:
+    """The results in the output of a `script_for`, and one for the guest's own health."""
+    results = [
+        result
+        for name, text, status in PROGRAM.findall(outcome.output)
+        for result in ktap.parse(name, text, int(status or 1))
+    ]
+    if not results:
+        results.append(Result("tests ran", False, outcome.output))
+    fault = outcome.fault()
+    return [*results, Result("the guest ended with a clean log", not fault, str(fault or ""))]
+
+
+def _run(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) -> list[Result]:
+    def progress(line: str) -> None:
+        if line.startswith(("ok ", "not ok ")):
+            say(f"  {suite}: {line}")
+
+    guest = replace(
+        guest,
+        command=script_for(programs),
+        settings={"SMC_LAYER": guest.layer, **guest.settings},
+        timeout=SUITE_TIMEOUT,
+    )
+    return results_of(guest.run(each_line(progress)))
+
+
+def kselftests(suite: str, guest: Guest) -> list[Result]:
+    """Run every selftest script. They make their own wiring."""
+    scripts = sorted(guest.selftests.glob("smc_test_*.sh"))
+    return _run(suite, replace(guest, links=0), [(path.stem, path.name) for path in scripts])
+
+
+def debug(workshop: Workshop) -> list[Result]:
+    """The Rust layer's traffic tests under the sanitizers. The guest's init runs kmemleak."""
+    guest = replace(
+        workshop.guest("debug", "rust", None),
+        settings={"SMC_SCALE": str(DEBUG_SCALE)},
+        # KUnit has a suite of its own, and would run again at each reload of the module.
+        kernel_arguments=["kunit.enable=0"],
+    )
+    return kselftests("debug", guest)
+
+
+def _peer_pair(workshop: Workshop, client: str, server: str) -> list[Result]:
+    def side(role: str, layer: str, number: int, cable: socket.socket) -> list[Result]:
+        name = f"{layer} {role}"
+        guest = replace(
+            workshop.guest("fast", layer, None),
+            links=0,
+            cpus=1,
+            cable=cable,
+            mac=f"52:54:00:00:00:0{number}",
+        )
+        addresses = {
+            "server": f"{SERVER_ADDRESS}/24",
+            "client": f"{CLIENT_ADDRESS}/24 {SERVER_ADDRESS}",
+        }
+        results = _run(name, guest, [("smc_peer", f"smc_peer.sh {role} eth0 {addresses[role]}")])
+        return [replace(result, name=f"{name}: {result.name}") for result in results]
+
+    one, other = socket.socketpair()
+    with one, other, ThreadPoolExecutor() as pool:
+        sides = [
+            pool.submit(side, "client", client, 1, one),
+            pool.submit(side, "server", server, 2, other),
+        ]
+        return [result for future in sides for result in future.result()]
+
+
+def peer(workshop: Workshop) -> list[Result]:
+    """Two guests on one cable, Rust against C, each as client and as server."""
+    return _peer_pair(workshop, "rust", "c") + _peer_pair(workshop, "c", "rust")
+
+
+def fold_upstream_doctests(results: Sequence[Result], our_files: Sequence[str]) -> list[Result]:
+    """Count the passes of the kernel's own documentation tests as one, and insist on ours."""
+    stems = (re.sub(r"\W", "_", name.removeprefix("rust/")) for name in our_files)
+    ours = tuple(f"rust_doctest_{stem}_" for stem in stems)
+    kept, folded = [], 0
+    for result in results:
+        case = result.name.rpartition(": ")[2]
+        if result.passed and case.startswith("rust_doctest_") and not case.startswith(ours):
+            folded += 1
+        else:
+            kept.append(result)
+    cases = [result.name.rpartition(": ")[2] for result in kept]
+    return [
+        *kept,
+        Result(f"the kernel's own {folded} documentation tests", folded > 0, "none ran"),
+        Result("our documentation tests ran", any(c.startswith(ours) for c in cases), "none ran"),
+        Result("the layer's suites ran", any(": smc_wr_" in r.name for r in kept), "none ran"),
+    ]
+
+
+def kunit(workshop: Workshop) -> list[Result]:
+    """The KUnit suites and documentation tests, of vmlinux and of every module."""
+    guest = workshop.guest("debug", "rust", None)
+    modules = " ".join(sorted({module.stem for module in guest.image.root.rglob("*.ko")}))
+    reports = script_for([("${suite##*/}", 'cat "$suite/results"')])
+    command = f"modprobe -a {modules} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
+    results = results_of(replace(guest, command=command, timeout=SUITE_TIMEOUT).run())
+    return fold_upstream_doctests(results, list(workshop.overlay.files))

@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Whatever decides between pass and fail must be able to say fail."""
+
+from bench import measure, report
+from lab import demo, kernel_log, ktap, lints, suites
+from lab.guest import Outcome
+from lab.ktap import Result
+from lab.tests.support import LabTest, write
+
+HEALTHY = {"console.out": "Linux\n", "progress": "ready\nexit 0\ndone\n"}
+REDIS_FACTS = {
+    **{"layer": "rust", "kernel": "7.3", "accepted": 9, "verified": 5000, "clients": 4},
+    **{"client_smcr_connections": 9, "client_fallbacks": 0, "rate_SET": 1.0, "rate_GET": 2.0},
+    **{"server_smcr_connections": 9, "server_fallbacks": 0},
+    **{"counter_send_requests": 7, "counter_recv_completions": 7},
+}
+
+
+def verdicts(results):
+    return [result.passed for result in results]
+
+
+class Ktap(LabTest):
+    def test_passes_are_counted(self):
+        results = ktap.parse("t", "1..2\nok 1 a\n# note\nok 2 - b # time=1\n")
+        self.assertEqual(results, [Result("t: a", True), Result("t: b", True)])
+
+    def test_anything_short_of_a_pass_fails(self):
+        for text, status in (
+            ("1..1\nnot ok 1 a\n", 0),
+            ("1..1\nok 1 a # SKIP no device\n", 0),
+            ("1..1\nok 1 # skip\n", 0),
+            ("1..2\nok 1 a\n", 0),
+            ("1..0 # SKIP\n", 0),
+            ("ok 1 a\n", 0),
+            ("", 0),
+            ("1..1\nok 1 a\n", 1),
+            ("1..1\n    1..2\n    ok 1 a\nok 1 s\n", 0),
+            ("1..1\n    1..1\n    ok 1 a\nnot ok 1 s\n", 0),
+        ):
+            self.assertEqual(verdicts(ktap.parse("t", text, status)).count(False), 1, text)
+
+    def test_only_the_innermost_results_count(self):
+        results = ktap.parse("t", "1..1\n    1..2\n    ok 1 a\n    not ok 2 b\nnot ok 1 s\n")
+        self.assertEqual([r.name for r in results], ["t: s: a", "t: s: b"])
+        self.assertEqual(verdicts(results), [True, False])
+
+    def test_our_kunit_tests_must_have_run(self):
+        theirs = [Result(f"d: d: rust_doctest_kernel_str_rs_{n}", True) for n in range(9)]
+        ours = [
+            Result("d: d: rust_doctest_kernel_ib_qp_rs_0", True),
+            Result("s: smc_wr_a: b", True),
+        ]
+        files = ["rust/kernel/ib/qp.rs"]
+        self.assertEqual(verdicts(suites.fold_upstream_doctests(theirs + ours, files)), [True] * 5)
+        self.assertEqual(
+            verdicts(suites.fold_upstream_doctests(theirs, files)), [True, False, False]
+        )
+
+
+class Guests(LabTest):
+    def test_kernel_reports_are_found(self):
+        for line in (
+            "WARNING: net/smc/smc_core.c:1 at f+0x1/0x2 [smc], CPU#0: sh/1",
+            "BUG: KASAN: slab-use-after-free in f",
+            "WARNING: possible circular locking dependency detected",
+            "BUG: sleeping function called from invalid context",
+            "kmemleak: 2 new suspected memory leaks (see /sys/kernel/debug/kmemleak)",
+            "INFO: task sh:1 blocked for more than 120 seconds.",
+            "rust_kernel: panicked at lib.rs:1:1:",
+        ):
+            self.assertEqual(kernel_log.first_fault(f"fine\n[ 1.0] {line}"), f"[ 1.0] {line}")
+        self.assertIsNone(kernel_log.first_fault("DMA-API: debugging enabled\nDEBUG: on\n"))
+
+    def test_a_guest_must_report_to_the_end(self):
+        Outcome(write(self.scratch, HEALTHY)).check()
+        for change, cause in (
+            ({"console.out": ""}, "QEMU did not start"),
+            ({"progress": ""}, "could not set itself up"),
+            ({"progress": "ready\n"}, "stopped before"),
+            ({"progress": "ready\nexit 0\n"}, "stopped before"),
+            ({"progress": "ready\nexit 3\ndone\n"}, "status 3"),
+        ):
+            with self.fails(cause):
+                Outcome(write(self.scratch, HEALTHY | change)).check()
+
+    def test_a_program_that_was_cut_short_fails(self):
+        output = "== start a\n1..1\nok 1 x\n\n== exit 0\n== start b\n1..1\nok 1 y\n"
+        outcome = Outcome(write(self.scratch, HEALTHY | {"output.log": output}))
+        self.assertEqual(verdicts(suites.results_of(outcome)), [True, True, False, True])
+
+    def test_a_guest_that_ran_nothing_fails(self):
+        self.assertIn(False, verdicts(suites.results_of(Outcome(write(self.scratch, HEALTHY)))))
+
+
+class Reports(LabTest):
+    def redis(self, **changes):
+        output = "".join(f"fact {k} {v}\n" for k, v in (REDIS_FACTS | changes).items())
+        return "\n".join(demo.summary(output, "rust", "tcg"))
+
+    def test_make_run_needs_smc_r_and_the_right_layer(self):
+        self.assertIn("9 of 9 were SMC-R", self.redis())
+        for change, cause in (
+            ({"server_fallbacks": 1}, "1 fall back to TCP"),
+            ({"client_smcr_connections": 8}, "saw 8 over SMC-R"),
+            ({"layer": "c"}, "the c layer was loaded"),
+            ({"counter_send_requests": 0}, "counted no traffic"),
+            ({"verified": ""}, "did not report 'verified'"),
+        ):
+            with self.fails(cause):
+                self.redis(**change)
+
+    def test_only_warnings_about_our_files_count(self):
+        ours = "warning: a\n  --> /linux/rust/kernel/ib.rs:1:2\n"
+        theirs = "warning: b\n  --> /linux/rust/kernel/lib.rs:1:2\n"
+        self.assertEqual(
+            lints.our_diagnostics(theirs + ours + theirs, ["rust/kernel/ib.rs"]), [ours]
+        )
+
+    def test_the_benchmark_judges_medians_against_targets(self):
+        samples = {
+            ("echo-1", "c"): [10, 10, 90],
+            ("echo-1", "rust"): [1, 10, 11],
+            ("echo-255", "c"): [10, 10, 10],
+            ("echo-255", "rust"): [17, 17, 99],
+        }
+        self.assertEqual(report.misses(samples, ["echo-1", "echo-255"]), ["echo-255"])
+        self.assertRegex(report.table(samples, ["echo-255"], judged=True), r"1\.700 +1\.80 MISSED")
+
+    def test_the_benchmark_takes_only_smc_r_samples_of_both_layers(self):
+        line = "sample echo-1 {} result transport={} messages_per_sec=5.0\n".format
+        samples = measure.parse(line("c", "SMC-R") + line("rust", "SMC-R"), ["echo-1"], 1)
+        self.assertEqual(samples, {("echo-1", "c"): [5.0], ("echo-1", "rust"): [5.0]})
+        with self.fails("echo-1 on the rust layer"):
+            measure.parse(line("c", "SMC-R") + line("rust", "TCP"), ["echo-1"], 1)
