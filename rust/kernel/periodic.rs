@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work that repeats in process context until it is dropped.
+//!
+//! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+
+use crate::{
+    bindings,
+    container_of,
+    prelude::*,
+    static_lock_class,
+    sync::LockClassKey,
+    time::Jiffies,
+    types::Opaque, //
+};
+
+/// What a [`Periodic`] runs.
+pub trait Tick: Send + Sync + 'static {
+    /// Runs once a period. It may sleep.
+    fn tick(&self);
+}
+
+/// Calls [`Tick::tick`] on an unbound workqueue, with a fixed pause before each call.
+///
+/// Dropping it waits for a running call, so it sleeps, and `tick` must not drop it.
+///
+/// # Invariants
+///
+/// `work` is initialised, with [`Periodic::run`] as its function.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::periodic::{Periodic, Tick};
+/// use kernel::sync::{atomic::{Atomic, Relaxed}, Arc, Completion};
+///
+/// struct Countdown(Atomic<i32>, Arc<Completion>);
+///
+/// impl Tick for Countdown {
+///     fn tick(&self) {
+///         if self.0.fetch_sub(1, Relaxed) == 1 {
+///             self.1.complete_all();
+///         }
+///     }
+/// }
+///
+/// let zero = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
+/// let _countdown = Periodic::start(Countdown(Atomic::new(3), zero.clone()), 1)?;
+/// zero.wait_for_completion();
+/// # Ok::<(), Error>(())
+/// ```
+#[pin_data(PinnedDrop)]
+pub struct Periodic<T: Tick> {
+    data: T,
+    period: Jiffies,
+    #[pin]
+    work: Opaque<bindings::delayed_work>,
+}
+
+// SAFETY: `T` is `Send`, and any task can cancel a work item.
+unsafe impl<T: Tick> Send for Periodic<T> {}
+
+// SAFETY: A shared reference gives access to nothing.
+unsafe impl<T: Tick> Sync for Periodic<T> {}
+
+impl<T: Tick> Periodic<T> {
+    /// Starts calling `data` every `period` jiffies.
+    #[inline]
+    pub fn start(data: T, period: Jiffies) -> Result<Pin<KBox<Self>>> {
+        let work_key: Pin<&LockClassKey> = static_lock_class!();
+        let timer_key: Pin<&LockClassKey> = static_lock_class!();
+        let name = c"Periodic".as_char_ptr();
+
+        let this = KBox::pin_init(
+            pin_init!(Self {
+                data,
+                period,
+                // INVARIANT: The two calls initialise what `INIT_DELAYED_WORK()` does.
+                // SAFETY: `ffi_init` passes a pointer that is valid for writes, and the name and
+                // the keys are static.
+                work <- Opaque::ffi_init(|slot: *mut bindings::delayed_work| unsafe {
+                    let (work, timer) = (&raw mut (*slot).work, &raw mut (*slot).timer);
+                    let expire = bindings::delayed_work_timer_fn;
+                    let flags = bindings::TIMER_IRQSAFE;
+
+                    bindings::init_work_with_key(
+                        work, Some(Self::run), false, name, work_key.as_ptr());
+                    bindings::timer_init_key(timer, Some(expire), flags, name, timer_key.as_ptr());
+                }),
+            }),
+            GFP_KERNEL,
+        )?;
+        this.enqueue();
+        Ok(this)
+    }
+
+    fn enqueue(&self) {
+        // SAFETY: `work` is initialised and pinned, and `drop` disables it and waits for it. The
+        // system workqueues never go away.
+        unsafe {
+            bindings::queue_delayed_work_on(
+                bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int,
+                bindings::system_dfl_wq,
+                self.work.get(),
+                self.period,
+            )
+        };
+    }
+
+    /// # Safety
+    ///
+    /// Only the workqueue may call this, for the `work` of a `Periodic<T>`.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        // SAFETY: `work` is in a `Periodic<T>`, whose `drop` waits for this function to return.
+        let this = unsafe {
+            let work = container_of!(work, bindings::delayed_work, work);
+            &*container_of!(Opaque::cast_from(work).cast_mut(), Self, work)
+        };
+        this.data.tick();
+        this.enqueue();
+    }
+}
+
+#[pinned_drop]
+impl<T: Tick> PinnedDrop for Periodic<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: `work` is initialised.
+        unsafe { bindings::disable_delayed_work_sync(self.work.get()) };
+    }
+}
