@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <rdma/ib_verbs.h>
+
+#if IS_BUILTIN(CONFIG_INFINIBAND)
+
+__rust_helper void rust_helper_ib_device_get(struct ib_device *dev)
+{
+	refcount_inc(&dev->refcount);
+}
+
+__rust_helper bool rust_helper_ib_device_has_kverbs(const struct ib_device *dev)
+{
+	return dev->kverbs_provider;
+}
+
+__rust_helper bool rust_helper_rdma_protocol_roce(const struct ib_device *dev,
+						  u32 port)
+{
+	return rdma_protocol_roce(dev, port);
+}
+
+__rust_helper int rust_helper_ib_post_send(struct ib_qp *qp,
+					   const struct ib_send_wr *wr,
+					   const struct ib_send_wr **bad_wr)
+{
+	return ib_post_send(qp, wr, bad_wr);
+}
+
+__rust_helper int rust_helper_ib_post_recv(struct ib_qp *qp,
+					   const struct ib_recv_wr *wr,
+					   const struct ib_recv_wr **bad_wr)
+{
+	return ib_post_recv(qp, wr, bad_wr);
+}
+
+__rust_helper int rust_helper_ib_poll_cq(struct ib_cq *cq, int count,
+					 struct ib_wc *wc)
+{
+	return ib_poll_cq(cq, count, wc);
+}
+
+__rust_helper int rust_helper_ib_req_notify_cq(struct ib_cq *cq,
+					       enum ib_cq_notify_flags flags)
+{
+	return ib_req_notify_cq(cq, flags);
+}
+
+__rust_helper int rust_helper_ib_dma_alignment(void)
+{
+	return dma_get_cache_alignment();
+}
+
+__rust_helper u64 rust_helper_ib_dma_map_single(struct ib_device *dev,
+						void *data, size_t size,
+						enum dma_data_direction dir)
+{
+	return ib_dma_map_single(dev, data, size, dir);
+}
+
+__rust_helper int rust_helper_ib_dma_mapping_error(struct ib_device *dev,
+						   u64 addr)
+{
+	return ib_dma_mapping_error(dev, addr);
+}
+
+__rust_helper void rust_helper_ib_dma_unmap_single(struct ib_device *dev,
+						   u64 addr, size_t size,
+						   enum dma_data_direction dir)
+{
+	ib_dma_unmap_single(dev, addr, size, dir);
+}
+
+__rust_helper void
+rust_helper_ib_dma_sync_single_for_cpu(struct ib_device *dev, u64 addr,
+				       size_t size, enum dma_data_direction dir)
+{
+	ib_dma_sync_single_for_cpu(dev, addr, size, dir);
+}
+
+__rust_helper void
+rust_helper_ib_dma_sync_single_for_device(struct ib_device *dev, u64 addr,
+					  size_t size,
+					  enum dma_data_direction dir)
+{
+	ib_dma_sync_single_for_device(dev, addr, size, dir);
+}
+
+#endif

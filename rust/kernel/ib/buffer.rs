@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Message buffers with a streaming DMA mapping.
+
+use super::Device;
+use crate::{
+    bindings,
+    prelude::*,
+    sync::aref::ARef, //
+};
+use core::ops::{
+    Deref,
+    DerefMut, //
+};
+
+/// A request that a queue did not take, with what the caller had passed in.
+pub struct Rejected<T> {
+    /// The cause.
+    pub error: Error,
+    /// The caller's again.
+    pub buffer: T,
+}
+
+impl<T> From<Rejected<T>> for Error {
+    #[inline]
+    fn from(rejected: Rejected<T>) -> Self {
+        rejected.error
+    }
+}
+
+/// Zeroed memory that is mapped for one device, in one direction.
+///
+/// # Invariants
+///
+/// `data` is mapped for `device` at `address`, is never reallocated, and has at most `u32::MAX`
+/// bytes.
+struct Mapping<const TO_DEVICE: bool> {
+    data: KVec<u8>,
+    address: u64,
+    device: ARef<Device>,
+}
+
+impl<const TO_DEVICE: bool> Mapping<TO_DEVICE> {
+    const DIRECTION: bindings::dma_data_direction = if TO_DEVICE {
+        bindings::dma_data_direction::DMA_TO_DEVICE
+    } else {
+        bindings::dma_data_direction::DMA_FROM_DEVICE
+    };
+
+    fn new(device: &Device, len: usize) -> Result<Self> {
+        if len == 0 || len > i32::MAX as usize {
+            return Err(EINVAL);
+        }
+        // Whole cache lines, so that a sync cannot harm a neighbouring allocation.
+        // SAFETY: The function has no requirements.
+        let line = unsafe { bindings::ib_dma_alignment() } as usize;
+        let mut data = KVec::<u8>::zeroed(len.next_multiple_of(line), GFP_KERNEL | __GFP_NOWARN)?;
+        data.truncate(len);
+
+        let raw = device.as_raw();
+        // SAFETY: The device is registered, and `data` is `len` bytes from `kmalloc()`.
+        let address = unsafe {
+            bindings::ib_dma_map_single(raw, data.as_mut_ptr().cast(), len, Self::DIRECTION)
+        };
+        // SAFETY: The device is registered.
+        if unsafe { bindings::ib_dma_mapping_error(raw, address) } != 0 {
+            return Err(ENOMEM);
+        }
+        // INVARIANT: The mapping was just made, and the length was checked.
+        Ok(Self {
+            data,
+            address,
+            device: device.into(),
+        })
+    }
+
+    /// Checks that `device` can be given the first `len` bytes.
+    #[inline]
+    fn check(&self, device: &Device, len: usize) -> Result {
+        if !core::ptr::eq(device, &*self.device) {
+            Err(EXDEV)
+        } else if len > self.data.len() {
+            Err(EMSGSIZE)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    fn sync_for_device(&mut self, len: usize) {
+        let (device, len) = (self.device.as_raw(), len.min(self.data.len()));
+        // SAFETY: The range is within the mapping.
+        unsafe {
+            bindings::ib_dma_sync_single_for_device(device, self.address, len, Self::DIRECTION)
+        };
+    }
+
+    #[inline]
+    fn sync_for_cpu(&mut self, len: usize) {
+        let (device, len) = (self.device.as_raw(), len.min(self.data.len()));
+        // SAFETY: The range is within the mapping, and `&mut self` rules out borrows of the data.
+        unsafe { bindings::ib_dma_sync_single_for_cpu(device, self.address, len, Self::DIRECTION) };
+    }
+}
+
+impl<const TO_DEVICE: bool> Drop for Mapping<TO_DEVICE> {
+    fn drop(&mut self) {
+        let (device, len) = (self.device.as_raw(), self.data.len());
+        // SAFETY: These are the arguments of the mapping. The device has let go, because a queue
+        // does not give up a buffer before that.
+        unsafe { bindings::ib_dma_unmap_single(device, self.address, len, Self::DIRECTION) };
+    }
+}
+
+/// A buffer to send from. Whoever holds it may write it.
+pub struct SendBuffer(Mapping<true>);
+
+impl SendBuffer {
+    /// Allocates `len` zeroed, physically contiguous bytes for `device`.
+    pub fn new(device: &Device, len: usize) -> Result<Self> {
+        let mut mapping = Mapping::new(device, len)?;
+        mapping.sync_for_cpu(len);
+        Ok(Self(mapping))
+    }
+
+    /// Checks that `device` can send the first `len` bytes.
+    #[inline]
+    pub(super) fn check(&self, device: &Device, len: usize) -> Result {
+        self.0.check(device, len)
+    }
+
+    /// Makes the first `len` bytes visible to the device, and returns their DMA address.
+    #[inline]
+    pub(super) fn give_to_device(&mut self, len: usize) -> u64 {
+        self.0.sync_for_device(len);
+        self.0.address
+    }
+
+    /// Undoes [`SendBuffer::give_to_device`].
+    #[inline]
+    pub(super) fn take_from_device(&mut self, len: usize) {
+        self.0.sync_for_cpu(len);
+    }
+}
+
+impl Deref for SendBuffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0.data
+    }
+}
+
+impl DerefMut for SendBuffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0.data
+    }
+}
+
+/// A buffer to receive into.
+///
+/// # Invariants
+///
+/// The first `received` bytes are synced for the CPU, and the rest for the device.
+pub struct RecvBuffer {
+    mapping: Mapping<false>,
+    received: usize,
+}
+
+impl RecvBuffer {
+    /// Allocates physically contiguous room on `device` for a message of up to `capacity` bytes.
+    pub fn new(device: &Device, capacity: usize) -> Result<Self> {
+        // INVARIANT: A new mapping belongs to the device.
+        Ok(Self {
+            mapping: Mapping::new(device, capacity)?,
+            received: 0,
+        })
+    }
+
+    /// Returns the message that was last received. It is empty if that receive failed.
+    #[inline]
+    pub fn message(&self) -> &[u8] {
+        self.mapping.data.get(..self.received).unwrap_or_default()
+    }
+
+    /// Returns the length of the longest message that fits.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.mapping.data.len()
+    }
+
+    /// Lets `device` write the buffer, and returns its DMA address.
+    #[inline]
+    pub(super) fn give_to_device(&mut self, device: &Device) -> Result<u64> {
+        self.mapping.check(device, 0)?;
+        if self.received != 0 {
+            self.mapping.sync_for_device(self.received);
+            self.received = 0;
+        }
+        Ok(self.mapping.address)
+    }
+
+    /// Makes a message of `len` bytes visible to the CPU. Fails if that cannot have fitted.
+    #[inline]
+    pub(super) fn take_from_device(&mut self, len: usize) -> Result {
+        if len > self.capacity() {
+            return Err(EMSGSIZE);
+        }
+        if len != 0 {
+            self.mapping.sync_for_cpu(len);
+        }
+        self.received = len;
+        Ok(())
+    }
+}

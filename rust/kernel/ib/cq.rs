@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use super::{
+    event,
+    pd::OWNER,
+    Completion,
+    Device,
+    EventHandler, //
+};
+use crate::{
+    bindings,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
+    prelude::*,
+    sync::{
+        aref::ARef,
+        Arc, //
+    }, //
+};
+
+/// Is told when an armed [`Cq`] gets a completion.
+pub trait CompletionHandler: EventHandler {
+    /// Handles the notification, which also disarms the CQ.
+    ///
+    /// It can be called in hard-IRQ context and under the driver's CQ lock, so it may only
+    /// schedule the polling.
+    fn notify(&self);
+}
+
+/// A completion queue.
+///
+/// It must have an entry for every request that its queues can hold, since a flush completes
+/// them all at once. An overflow is fatal to the CQ.
+///
+/// # Invariants
+///
+/// `raw` is a CQ of `device` that this value owns. Its context points to `_handler`.
+pub struct Cq {
+    raw: *mut bindings::ib_cq,
+    _handler: Arc<dyn EventHandler>,
+    device: ARef<Device>,
+}
+
+// SAFETY: Any task can use and destroy a CQ.
+unsafe impl Send for Cq {}
+
+// SAFETY: Drivers serialise the verbs on one CQ.
+unsafe impl Sync for Cq {}
+
+impl Cq {
+    /// Creates a CQ of at least `entries`, which interrupts on `vector`. It starts disarmed.
+    ///
+    /// Fails with `EINVAL` if either is beyond the device's [`Capabilities`](super::Capabilities).
+    pub fn new<H: CompletionHandler>(
+        device: &Device,
+        entries: u32,
+        vector: u32,
+        handler: Arc<H>,
+    ) -> Result<Arc<Self>> {
+        device.require_kernel_verbs()?;
+        let limits = device.capabilities();
+        if !(1..=limits.max_cq_entries).contains(&entries) || vector >= limits.completion_vectors {
+            return Err(EINVAL);
+        }
+
+        let attr = bindings::ib_cq_init_attr {
+            cqe: entries,
+            comp_vector: vector,
+            ..pin_init::zeroed()
+        };
+        // SAFETY: The device is registered and has kernel verbs. The context is the `H` that both
+        // callbacks expect, and `_handler` keeps it alive until the CQ has been destroyed.
+        let raw = from_err_ptr(unsafe {
+            bindings::__ib_create_cq(
+                device.as_raw(),
+                Some(notify::<H>),
+                Some(event::deliver::<H>),
+                Arc::as_ptr(&handler).cast_mut().cast(),
+                &attr,
+                OWNER.as_char_ptr(),
+            )
+        })?;
+        // INVARIANT: The CQ was just created on `device`, with `handler` as its context.
+        let cq = Self {
+            raw,
+            _handler: handler,
+            device: device.into(),
+        };
+        Ok(Arc::new(cq, GFP_KERNEL)?)
+    }
+
+    /// Takes up to `N` completions. Fewer means that the CQ was empty.
+    ///
+    /// The buffers of a completion that is dropped stay in their queue.
+    #[inline]
+    pub fn poll<'a, const N: usize>(
+        &self,
+        batch: &'a mut CompletionBatch<N>,
+    ) -> Result<impl ExactSizeIterator<Item = Completion> + use<'a, N>> {
+        const { assert!(N <= c_int::MAX as usize) };
+
+        // SAFETY: The CQ is valid, and the batch has room for `N` entries.
+        let count = unsafe { bindings::ib_poll_cq(self.raw, N as c_int, batch.0.as_mut_ptr()) };
+        to_result(count)?;
+        let filled = batch.0.get(..count as usize).ok_or(EIO)?;
+        Ok(filled.iter().map(Completion::decode))
+    }
+
+    /// Asks for one notification, at the next completion.
+    ///
+    /// Returns `true` if completions may have arrived before that took effect. They bring no
+    /// notification, so the caller must poll again.
+    #[inline]
+    pub fn arm(&self) -> Result<bool> {
+        const FLAGS: bindings::ib_cq_notify_flags = bindings::ib_cq_notify_flags_IB_CQ_NEXT_COMP
+            | bindings::ib_cq_notify_flags_IB_CQ_REPORT_MISSED_EVENTS;
+
+        // SAFETY: The CQ is valid.
+        let missed = unsafe { bindings::ib_req_notify_cq(self.raw, FLAGS) };
+        to_result(missed)?;
+        Ok(missed > 0)
+    }
+
+    /// Returns the CQ for a queue on `device` to complete on.
+    pub(super) fn raw_for(&self, device: &Device) -> Result<*mut bindings::ib_cq> {
+        match core::ptr::eq(device, &*self.device) {
+            true => Ok(self.raw),
+            false => Err(EXDEV),
+        }
+    }
+}
+
+impl Drop for Cq {
+    fn drop(&mut self) {
+        // SAFETY: The CQ is ours, and every QP on it held a reference to `self`. The driver waits
+        // for running callbacks, so the handler can go afterwards.
+        let result = unsafe { bindings::ib_destroy_cq_user(self.raw, core::ptr::null_mut()) };
+        if crate::warn_on!(result != 0) {
+            core::mem::forget(self._handler.clone());
+        }
+    }
+}
+
+/// # Safety
+///
+/// `context` must point to a live `H`.
+unsafe extern "C" fn notify<H: CompletionHandler>(_: *mut bindings::ib_cq, context: *mut c_void) {
+    // SAFETY: The caller guarantees that `context` is valid.
+    unsafe { &*context.cast::<H>() }.notify();
+}
+
+/// Room for `N` completions, at about 72 bytes each.
+pub struct CompletionBatch<const N: usize>([bindings::ib_wc; N]);
+
+// SAFETY: The pointers in the entries are never followed.
+unsafe impl<const N: usize> Send for CompletionBatch<N> {}
+
+// SAFETY: An entry has only integers and raw pointers, for which zero is valid.
+unsafe impl<const N: usize> Zeroable for CompletionBatch<N> {}
+
+impl<const N: usize> CompletionBatch<N> {
+    /// Creates a batch on the stack. Use [`KBox::zeroed`] for a large one.
+    #[inline]
+    pub fn new() -> Self {
+        pin_init::zeroed()
+    }
+}
+
+impl<const N: usize> Default for CompletionBatch<N> {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
+    }
+}
