@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The calls between smc_wr_glue.c and wr/ffi.rs, which has their rules.
+ *
+ * bindgen reads this file, so it must not include the rest of net/smc.
+ */
+
+#ifndef SMC_WR_RS_H
+#define SMC_WR_RS_H
+
+#include <rdma/ib_verbs.h>
+
+struct smc_link;
+struct smc_wr_rx_handler;
+struct smc_wr_tx_pend_priv;
+
+/* Rust objects, which C only passes back */
+struct smc_wr_rs_layer;
+struct smc_wr_rs_device;
+struct smc_wr_rs_group;
+struct smc_wr_rs_link;
+
+#define SMC_WR_RS_SHORT_SIZE	48
+#define SMC_WR_RS_LONG_SIZE	8192
+#define SMC_WR_RS_MAX_WRITES	2
+#define SMC_WR_RS_MAX_SGES	2
+
+/* What a message's completion handler needs */
+struct smc_wr_receipt {
+	u64 priv[4];
+	void (*handler)(struct smc_wr_tx_pend_priv *priv, struct smc_link *link,
+			enum ib_wc_status status);
+};
+
+/* The part of a slot that C fills in. A write with no SGE is not posted. */
+struct smc_wr_draft {
+	struct smc_wr_receipt receipt;
+	struct ib_rdma_wr writes[SMC_WR_RS_MAX_WRITES];
+	struct ib_sge sges[SMC_WR_RS_MAX_WRITES][SMC_WR_RS_MAX_SGES];
+	void *message;
+};
+
+struct smc_wr_link_config {
+	u32 port;
+	u32 send_slots;
+	u32 recv_buffers;
+	bool v2;
+};
+
+struct smc_wr_link_info {
+	struct ib_pd *pd;
+	u32 qp_num;
+	u32 max_inline;
+};
+
+struct smc_wr_peer {
+	u8 gid[16];
+	u8 mac[ETH_ALEN];
+	u8 sgid_index;
+	u8 hop_limit;
+	u32 port;
+	enum ib_mtu mtu;
+	u32 qp_num;
+	u32 psn;
+};
+
+enum smc_wr_link_status {
+	SMC_WR_LINK_SENDABLE,
+	SMC_WR_LINK_TERMINATING,
+	SMC_WR_LINK_GONE,
+};
+
+/* Implemented in Rust. Constructors return an ERR_PTR() on failure. */
+struct smc_wr_rs_layer *smc_wr_rs_init(void);
+void smc_wr_rs_exit(struct smc_wr_rs_layer *layer);
+int smc_wr_rs_register(u8 type, const struct smc_wr_rx_handler *handler,
+		       u16 min_len, u16 max_len, bool serialize);
+
+bool smc_wr_rs_admit(struct ib_device *ibdev);
+struct smc_wr_rs_device *smc_wr_rs_device_new(struct smc_wr_rs_layer *layer,
+					      struct ib_device *ibdev);
+void smc_wr_rs_device_free(struct smc_wr_rs_device *device);
+
+struct smc_wr_rs_group *smc_wr_rs_group_new(void);
+void smc_wr_rs_group_free(struct smc_wr_rs_group *group);
+
+struct smc_wr_rs_link *
+smc_wr_rs_link_new(struct smc_wr_rs_device *device,
+		   struct smc_wr_rs_group *group, struct smc_link *owner,
+		   const struct smc_wr_link_config *config,
+		   struct smc_wr_link_info *info);
+int smc_wr_rs_link_connect(struct smc_wr_rs_link *link,
+			   const struct smc_wr_peer *peer);
+int smc_wr_rs_link_start(struct smc_wr_rs_link *link, u32 psn);
+void smc_wr_rs_link_stop(struct smc_wr_rs_link *link);
+void smc_wr_rs_link_free(struct smc_wr_rs_link *link);
+bool smc_wr_rs_link_hold(struct smc_wr_rs_link *link);
+void smc_wr_rs_link_put(struct smc_wr_rs_link *link);
+
+struct smc_wr_draft *smc_wr_rs_take_slot(struct smc_wr_rs_link *link,
+					 bool is_long, bool atomic);
+void smc_wr_rs_return_slot(struct smc_wr_rs_link *link,
+			   struct smc_wr_draft *draft);
+int smc_wr_rs_send(struct smc_wr_rs_link *link, struct smc_wr_draft *draft,
+		   u32 len);
+int smc_wr_rs_send_wait(struct smc_wr_rs_link *link, struct smc_wr_draft *draft,
+			u32 len, unsigned long timeout);
+int smc_wr_rs_register_mr(struct smc_wr_rs_link *link, struct ib_mr *mr);
+void smc_wr_rs_finish_sends(struct smc_wr_rs_link *link);
+void smc_wr_rs_wake_senders(struct smc_wr_rs_link *link);
+
+/* Implemented in C */
+enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link);
+void smc_wr_glue_link_down(struct smc_link *link);
+void smc_wr_glue_sent(struct smc_link *link, struct smc_wr_receipt *receipt,
+		      enum ib_wc_status status);
+void smc_wr_glue_received(struct smc_link *link,
+			  const struct smc_wr_rx_handler *handler,
+			  const u8 *message, u32 len);
+
+#endif /* SMC_WR_RS_H */

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The part of a link that its senders, its poller and its watchdog share.
+//!
+//! Locks, outermost first: `registering`, `qp`, `polling`, whatever a handler takes, `sending`.
+
+mod connection;
+mod poller;
+mod slots;
+mod submit;
+mod teardown;
+
+pub(crate) use connection::Config;
+pub(crate) use teardown::Watchdog;
+
+use crate::{
+    counters::{
+        Counter,
+        Counters, //
+    },
+    dispatch::{
+        Group,
+        Routes, //
+    },
+    host::Host,
+    log::Log,
+    sender::Sender,
+    sizes::Sizes, //
+};
+use connection::QpState;
+use kernel::{
+    fmt,
+    irq_poll::IrqPoll,
+    new_condvar,
+    new_mutex,
+    new_spinlock_bh,
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        CondVar,
+        Mutex,
+        SpinLockBh, //
+    }, //
+};
+use poller::Poller;
+
+/// An engine with the softirq poller that drives it.
+pub(crate) type Polled<H> = IrqPoll<Engine<H>>;
+
+/// What an engine takes from outside its link.
+pub(crate) struct Surroundings<H: Host> {
+    pub(crate) host: H,
+    pub(crate) routes: &'static Routes<H::Handler>,
+    pub(crate) group: Arc<Group>,
+    pub(crate) log: Arc<Log>,
+}
+
+#[pin_data]
+pub(crate) struct Engine<H: Host> {
+    outside: Surroundings<H>,
+    sizes: Sizes,
+    qp_number: Atomic<u32>,
+    /// Counted in hard-IRQ context, where neither spinlock can be taken.
+    interrupts: Atomic<u64>,
+
+    /// The send queue has room for one registration.
+    #[pin]
+    registering: Mutex<()>,
+    #[pin]
+    qp: Mutex<QpState>,
+
+    #[pin]
+    polling: SpinLockBh<Poller>,
+    /// With `polling`: a closing link has had a round of completions.
+    #[pin]
+    flushed: CondVar,
+
+    #[pin]
+    sending: SpinLockBh<Sender<H::Draft>>,
+    /// With `sending`: a slot of that kind is promised, or the link is no longer of use.
+    #[pin]
+    short_slot_freed: CondVar,
+    #[pin]
+    long_slot_freed: CondVar,
+    /// With `sending`: requests have completed, or the send queue is gone.
+    #[pin]
+    progressed: CondVar,
+}
+
+impl<H: Host> Engine<H> {
+    fn new(
+        outside: Surroundings<H>,
+        sizes: Sizes,
+        sender: Sender<H::Draft>,
+    ) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            outside,
+            sizes,
+            qp_number: Atomic::new(0),
+            interrupts: Atomic::new(0),
+            registering <- new_mutex!((), "smc_wr::Engine::registering"),
+            qp <- new_mutex!(QpState::Gone, "smc_wr::Engine::qp"),
+            polling <- new_spinlock_bh!(Poller::new(), "smc_wr::Engine::polling"),
+            flushed <- new_condvar!("smc_wr::Engine::flushed"),
+            sending <- new_spinlock_bh!(sender, "smc_wr::Engine::sending"),
+            short_slot_freed <- new_condvar!("smc_wr::Engine::short_slot_freed"),
+            long_slot_freed <- new_condvar!("smc_wr::Engine::long_slot_freed"),
+            progressed <- new_condvar!("smc_wr::Engine::progressed"),
+        })
+    }
+
+    pub(crate) fn qp_number(&self) -> u32 {
+        self.qp_number.load(Relaxed)
+    }
+
+    pub(crate) fn sizes(&self) -> Sizes {
+        self.sizes
+    }
+
+    /// Adds this link's counts to `total`.
+    pub(crate) fn add_counters_to(&self, total: &mut Counters) {
+        total.merge(&self.polling.lock().counters);
+        total.merge(&self.sending.lock().counters);
+        total.add(Counter::Interrupts, self.interrupts.load(Relaxed));
+    }
+
+    fn warn(&self, what: fmt::Arguments<'_>) {
+        self.outside.log.warn(self.qp_number(), what);
+    }
+
+    /// Stops all sending and takes the link down. Only the first cause is logged.
+    #[cold]
+    fn fail(&self, sender: &mut Sender<H::Draft>, cause: fmt::Arguments<'_>) {
+        if !core::mem::replace(&mut sender.broken, true) {
+            self.warn(fmt!("taking the link down: {}", cause));
+        }
+        self.outside.host.link_down();
+        self.wake_slot_waiters();
+    }
+}

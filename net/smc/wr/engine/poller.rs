@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Polling a link's CQ, and handling what it holds.
+
+use super::{
+    Engine,
+    Polled, //
+};
+use crate::{
+    counters::{
+        Counter,
+        Counters, //
+    },
+    dispatch::Malformed,
+    host::Host,
+    receiver::Receiver, //
+};
+use kernel::{
+    ib::{
+        self,
+        Status, //
+    },
+    irq_poll::{
+        Poll,
+        Round, //
+    },
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    }, //
+};
+
+const BATCH: usize = 16;
+
+/// The queues that the poller works on.
+pub(super) struct Queues {
+    pub(super) receiver: Receiver,
+    pub(super) cq: Arc<ib::Cq>,
+    pub(super) batch: KBox<ib::CompletionBatch<BATCH>>,
+}
+
+/// What the polling lock protects.
+pub(super) struct Poller {
+    /// There until the link is closed.
+    pub(super) queues: Option<Queues>,
+    /// The link is being closed, so flushes are expected and no receive is posted.
+    pub(super) closing: bool,
+    pub(super) counters: Counters,
+}
+
+impl Poller {
+    pub(super) const fn new() -> Self {
+        Self {
+            queues: None,
+            closing: false,
+            counters: Counters::new(),
+        }
+    }
+}
+
+/// Takes the device's callbacks, which may only schedule.
+pub(super) struct Interrupts<H: Host>(pub(super) Arc<Polled<H>>);
+
+impl<H: Host> ib::CompletionHandler for Interrupts<H> {
+    fn notify(&self) {
+        self.0.interrupts.add(1, Relaxed);
+        self.0.schedule();
+    }
+}
+
+impl<H: Host> ib::EventHandler for Interrupts<H> {
+    fn event(&self, event: ib::Event) {
+        if event.is_fatal() {
+            self.0.warn(fmt!("taking the link down: {}", event));
+            self.0.outside.host.link_down();
+        }
+    }
+}
+
+impl<H: Host> Poll for Engine<H> {
+    const BUDGET: u16 = 4 * BATCH as u16;
+
+    fn poll(&self, round: &mut Round<'_>) -> u16 {
+        let mut poller = self.polling.lock();
+        let mut done = 0;
+        if let Err(error) = self.poll_until_dry(&mut poller, round, &mut done) {
+            round.complete();
+            poller.counters.count(Counter::PollErrors);
+            self.fail(&mut self.sending.lock(), fmt!("the CQ failed: {:?}", error));
+        }
+        if poller.closing {
+            self.flushed.notify_all();
+        }
+        done
+    }
+}
+
+impl<H: Host> Engine<H> {
+    #[inline]
+    fn poll_until_dry(&self, poller: &mut Poller, round: &mut Round<'_>, done: &mut u16) -> Result {
+        let (counters, closing) = (&mut poller.counters, poller.closing);
+        let Some(queues) = &mut poller.queues else {
+            round.complete();
+            return Ok(());
+        };
+
+        while *done < Self::BUDGET {
+            counters.count(Counter::Polls);
+            let completions = queues.cq.poll(&mut *queues.batch)?;
+            let count = completions.len();
+            *done += count as u16;
+
+            for completion in completions {
+                let handled = match completion {
+                    ib::Completion::Send(sent) => self.handle_send(sent, counters, closing),
+                    ib::Completion::Recv(received) => {
+                        self.handle_recv(received, &mut queues.receiver, counters, closing)
+                    }
+                };
+                if let Err(why) = handled {
+                    self.unexpected(why, counters);
+                }
+            }
+
+            if count < BATCH {
+                round.complete();
+                counters.count(Counter::Arms);
+                if queues.cq.arm()? {
+                    round.reschedule();
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_send(
+        &self,
+        completion: ib::SendCompletion,
+        counters: &mut Counters,
+        closing: bool,
+    ) -> Result<(), ib::Unexpected> {
+        let mut sender = self.sending.lock();
+        let status = sender.complete(completion)?;
+        if is_news(status, closing) {
+            counters.count_error(status);
+            self.fail(&mut sender, fmt!("a send failed: {}", status));
+        }
+        if sender.watchers != 0 {
+            self.progressed.notify_all();
+        }
+
+        while let Some(retired) = sender.retire() {
+            let more = sender.can_retire();
+            // The handler may send.
+            drop(sender);
+            self.pass_on(retired.kind, retired.wake);
+            self.outside.host.sent(retired.receipt, status);
+            if !more {
+                break;
+            }
+            sender = self.sending.lock();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_recv(
+        &self,
+        completion: ib::RecvCompletion,
+        receiver: &mut Receiver,
+        counters: &mut Counters,
+        closing: bool,
+    ) -> Result<(), ib::Unexpected> {
+        let (buffer, status) = receiver.complete(completion)?;
+        counters.count(Counter::RecvCompletions);
+        if status.is_success() {
+            self.deliver(buffer.message(), counters);
+        }
+        receiver.recycle(buffer);
+
+        if is_news(status, closing) {
+            counters.count_error(status);
+            self.fail(
+                &mut self.sending.lock(),
+                fmt!("a receive failed: {}", status),
+            );
+        } else if !closing {
+            if let Err(error) = receiver.refill(counters) {
+                let mut sender = self.sending.lock();
+                self.fail(&mut sender, fmt!("posting a receive failed: {:?}", error));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn deliver(&self, message: &[u8], counters: &mut Counters) {
+        let outside = &self.outside;
+        match outside.routes.find(message) {
+            Ok(route) => outside
+                .group
+                .dispatch(route, |handler| outside.host.received(handler, message)),
+            Err(why) => self.malformed(why, message, counters),
+        }
+    }
+
+    #[cold]
+    fn malformed(&self, why: Malformed, message: &[u8], counters: &mut Counters) {
+        let (counter, fault) = match why {
+            Malformed::UnknownType => (Counter::RxUnknownType, "unknown type"),
+            Malformed::BadLength => (Counter::RxBadLength, "wrong length"),
+        };
+        counters.count(counter);
+        let (first, len) = (message.first().copied().unwrap_or(0), message.len());
+        self.warn(fmt!(
+            "dropped a message of {}: type {:#04x}, {} bytes",
+            fault,
+            first,
+            len
+        ));
+    }
+
+    #[cold]
+    fn unexpected(&self, why: ib::Unexpected, counters: &mut Counters) {
+        counters.count(Counter::StrayCompletions);
+        match why {
+            ib::Unexpected::Unknown => self.warn(fmt!("dropped a completion of no request")),
+            ib::Unexpected::OutOfOrder => {
+                self.fail(&mut self.sending.lock(), fmt!("a completion is missing"))
+            }
+        }
+    }
+}
+
+/// Returns whether `status` is an error other than the flush that closing a link asks for.
+#[inline]
+fn is_news(status: Status, closing: bool) -> bool {
+    !(status.is_success() || (closing && status == Status::FLUSHED))
+}

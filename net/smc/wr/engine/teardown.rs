@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Closing a link, when asked to or when its sends have stalled.
+
+use super::{
+    connection::QpState,
+    Engine,
+    Polled, //
+};
+use crate::{
+    counters::Counter,
+    host::Host, //
+};
+use kernel::{
+    ib::Status,
+    periodic::{
+        Periodic,
+        Tick, //
+    },
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    },
+    time::{
+        msecs_to_jiffies,
+        Msecs, //
+    }, //
+};
+
+/// How long a device has to flush a QP. After that, destroying the QP takes the requests back.
+const DRAIN_TIMEOUT: Msecs = 1_000;
+
+const WATCHDOG_PERIOD: Msecs = 2_500;
+const STALL_TIMEOUT: Msecs = 10_000;
+
+impl<H: Host> Engine<H> {
+    /// Destroys the queues, in bounded time, whatever the device and the peer do.
+    ///
+    /// When any call returns, the device uses none of the link's memory, the poller has stopped,
+    /// and every posted message has had its [`Host::sent`].
+    pub(crate) fn close(self: &Polled<H>) {
+        let mut state = self.qp.lock();
+        if core::mem::replace(&mut self.polling.lock().closing, true) {
+            return;
+        }
+        self.sending.lock().broken = true;
+        self.wake_slot_waiters();
+
+        let failed = match state.take() {
+            QpState::Receiving(qp) => qp.fail().ok(),
+            QpState::Sending(qp) => qp.fail().ok(),
+            // It was never connected, so there is no message to deliver.
+            QpState::Init(_) | QpState::Gone => None,
+        };
+        if failed.is_some() {
+            self.drain();
+        }
+        self.stop();
+
+        // Dropping these sleeps, and destroys the QP, its buffers and the CQ, in that order.
+        let queues = self.polling.lock().queues.take();
+        let send_queue = self.sending.lock().take_queue();
+        drop((failed, send_queue, queues));
+
+        self.flush_pending();
+    }
+
+    /// Lets the poller deliver what the peer already knows to have arrived.
+    fn drain(self: &Polled<H>) {
+        let mut left = msecs_to_jiffies(DRAIN_TIMEOUT);
+        let mut poller = self.polling.lock();
+        // The CQ may not be armed, after an error or a lost interrupt.
+        self.schedule();
+
+        while poller
+            .queues
+            .as_ref()
+            .is_some_and(|q| !q.receiver.is_drained())
+            || self.sending.lock().oldest_outstanding().is_some()
+        {
+            if left == 0 {
+                self.warn(fmt!("not flushed after {} ms", DRAIN_TIMEOUT));
+                return;
+            }
+            left = self.flushed.wait_timeout(&mut poller, left);
+        }
+    }
+
+    /// Does for the messages that never completed what a flush would have done.
+    fn flush_pending(&self) {
+        self.progressed.notify_all();
+        loop {
+            // Handlers expect the poller's context.
+            let _poller = self.polling.lock();
+            let Some(receipt) = self.sending.lock().abandon_oldest() else {
+                break;
+            };
+            self.outside.host.sent(receipt, Status::FLUSHED);
+        }
+    }
+}
+
+/// Closes a link whose oldest request does not complete.
+///
+/// Retries can go on for ever, and closing a socket or a group waits for its sends with no limit.
+pub(crate) struct Watchdog<H: Host> {
+    engine: Arc<Polled<H>>,
+    oldest: Atomic<u64>,
+    waited: Atomic<Msecs>,
+}
+
+impl<H: Host> Watchdog<H> {
+    const IDLE: u64 = u64::MAX;
+
+    pub(crate) fn start(engine: Arc<Polled<H>>) -> Result<Pin<KBox<Periodic<Self>>>> {
+        let watchdog = Self {
+            engine,
+            oldest: Atomic::new(Self::IDLE),
+            waited: Atomic::new(0),
+        };
+        Periodic::start(watchdog, msecs_to_jiffies(WATCHDOG_PERIOD))
+    }
+}
+
+impl<H: Host> Tick for Watchdog<H> {
+    fn tick(&self) {
+        let mut sender = self.engine.sending.lock();
+        let oldest = sender.oldest_outstanding().unwrap_or(Self::IDLE);
+        let stuck = self.oldest.xchg(oldest, Relaxed) == oldest && oldest != Self::IDLE;
+        let waited = match stuck {
+            true => self.waited.load(Relaxed) + WATCHDOG_PERIOD,
+            false => 0,
+        };
+        self.waited.store(waited, Relaxed);
+
+        if waited >= STALL_TIMEOUT {
+            sender.counters.count(Counter::SendStalls);
+            self.engine.fail(
+                &mut sender,
+                fmt!("no send completed for {} ms", STALL_TIMEOUT),
+            );
+            drop(sender);
+            self.engine.close();
+        }
+    }
+}
