@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
-# All that depends on the kind of RDMA device. Each function takes the net
-# device that the RDMA device sits on, then its namespace (none: the caller's).
+# shellcheck disable=SC2034 # lib_wire.sh loads the module
+# All that depends on the kind of RDMA device. The functions know a device by
+# the net device that it sits on.
 
 : "${SMC_DEVICE:=rxe}"
 
@@ -10,12 +11,7 @@ rxe) DEVICE_MODULE=rdma_rxe ;;
 *) die "SMC_DEVICE must be rxe, not '$SMC_DEVICE'" ;;
 esac
 
-device_load()
-{
-	modprobe "$DEVICE_MODULE"
-}
-
-# in_ns NAMESPACE COMMAND...
+# in_ns NAMESPACE COMMAND...: an empty name is the caller's namespace.
 in_ns()
 {
 	if [ -n "$1" ]; then
@@ -36,6 +32,7 @@ device_exists()
 	[ -e "/sys/class/infiniband/$(device_name "$1")" ]
 }
 
+# device_add NETDEV [NAMESPACE]
 device_add()
 {
 	in_ns "${2:-}" rdma link add "$(device_name "$1")" type rxe netdev "$1"
@@ -43,5 +40,5 @@ device_add()
 
 device_del()
 {
-	in_ns "${2:-}" rdma link delete "$(device_name "$1")"
+	rdma link delete "$(device_name "$1")"
 }

@@ -29,13 +29,18 @@ expect()
 
 unwire()
 {
+	[ "${case_status:-}" != 0 ] || wait_for "the connections to close" is_idle SMC
 	wire_down
 	wait_for "the link groups to go" has 0 groups "$OURS"
 }
 
-# rewire 1|2: new namespaces and devices, so new link groups and counters.
+# rewire 1|2: a wiring that has carried nothing, so new link groups and counters.
 rewire()
 {
+	# The first case may find one.
+	if [ -z "${case_status:-}" ] && [ "$links_at_start" = "$1" ] && has 0 groups "$OURS"; then
+		return
+	fi
 	unwire
 	wire_up "$1"
 }

@@ -22,10 +22,12 @@ log_mark()
 log_complaints()
 {
 	dmesg -r | awk -v marker="$log_marker" -v allowed="$1" '
+		BEGIN { level = 7 }
 		index($0, marker) { found = "" }
 		$0 ~ allowed { next }
-		/^<[0-3]>|WARNING:|BUG:|Call Trace:/ ||
-		/^<4>.*(smc|SMC|rxe|infiniband|rust)/ { found = found $0 "\n" }
+		/^<[0-9]+>/ { level = substr($0, 2, index($0, ">") - 2) % 8 }
+		level < 4 || /WARNING:|BUG:|Call Trace:/ ||
+		level == 4 && /smc|SMC|rxe|infiniband|rust/ { found = found $0 "\n" }
 		END { printf "%s", found }'
 }
 

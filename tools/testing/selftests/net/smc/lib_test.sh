@@ -28,11 +28,10 @@ skip_all()
 check_machine()
 {
 	[ "$(id -u)" = 0 ] || skip_all "needs root"
-	for tool in ip rdma tc modprobe; do
+	for tool in ip rdma modprobe; do
 		command -v "$tool" >/dev/null || skip_all "needs $tool"
 	done
-	device_load || skip_all "needs the module $DEVICE_MODULE"
-	modprobe -a smc smc_diag || skip_all "needs the modules smc and smc_diag"
+	load_modules || skip_all "needs the modules $DEVICE_MODULE, smc and smc_diag"
 
 	case ${SMC_LAYER:-c} in
 	c | rust) layer=${SMC_LAYER:-$(loaded_layer)} || exit 1 ;;

@@ -17,8 +17,8 @@ SERVER_HOST=101
 EID=SMC-SELFTEST
 # Room for the largest RoCE packet: fewer packets make a faster emulated run.
 MTU=4200
-# The alias of "lo" that tells our namespaces from a user's of the same name.
-OWNER_MARK=smc_wire
+# Files that tell our namespaces from a user's of the same name.
+OWNER_MARK=/var/run/smc_wire
 
 server_addr()
 {
@@ -27,15 +27,14 @@ server_addr()
 
 load_modules()
 {
-	device_load
-	modprobe -a smc smc_diag
-	smc_ctl eid add "$EID"
+	for module in "$DEVICE_MODULE" smc smc_diag; do
+		[ -d "/sys/module/$module" ] || modprobe "$module" || return
+	done
 }
 
 namespace_is_ours()
 {
-	[ -e "/var/run/netns/$1" ] &&
-		ip -n "$1" link show lo | grep -q "alias $OWNER_MARK"
+	[ -e "/var/run/netns/$1" ] && [ -e "$OWNER_MARK.$1" ]
 }
 
 # Both links are in one subnet, so each device must answer ARP only for itself.
@@ -43,13 +42,13 @@ namespace_is_ours()
 namespace_add()
 {
 	ip netns add "$1"
-	ip -n "$1" link set lo up alias "$OWNER_MARK"
+	: >"$OWNER_MARK.$1"
 	ip netns exec "$1" sh -ec '
 		cd /proc/sys/net
 		echo 1 >ipv4/conf/all/arp_ignore
 		echo 0 >ipv4/conf/all/rp_filter
 		echo 0 >ipv4/conf/default/rp_filter
-		[ ! -d ipv6 ] || echo 1 >ipv6/conf/default/disable_ipv6'
+		[ ! -d ipv6/conf ] || echo 1 >ipv6/conf/default/disable_ipv6'
 }
 
 device_is_active()
@@ -79,18 +78,37 @@ port_add()
 	port_wait "$2"
 }
 
-# link_add 0|1
+# Like port_add, but the port's arrival does not make SMC try a new link.
+port_add_quietly()
+{
+	device_add "$2" "$3"
+	port_wait "$2"
+	port_name "$@"
+}
+
+# link_add 0|1 [client|server]: the side that asks for the new SMC link. It must
+# not ask before the other has its port: c1 cannot reach s0, nor c0 s1.
 link_add()
 {
-	ip -n client link add "c$1" mtu "$MTU" type veth \
-		peer name "s$1" mtu "$MTU" netns server
-	ip -n client addr add "$SUBNET.$((1 + $1))/24" dev "c$1"
-	ip -n server addr add "$SUBNET.$((SERVER_HOST + $1))/24" dev "s$1"
-	ip -n client link set "c$1" up
-	ip -n server link set "s$1" up
-	# The server's new port starts the new link, so the client's comes first.
-	port_add SMCCLIENT "c$1" client
-	port_add SMCSERVER "s$1" server
+	# In batches, because starting a program is slow under emulation.
+	ip -n client -batch - <<-END
+		link add c$1 mtu $MTU type veth peer name s$1 mtu $MTU netns server
+		addr add $SUBNET.$((1 + $1))/24 dev c$1
+		link set c$1 up
+		link set lo up
+	END
+	ip -n server -batch - <<-END
+		addr add $SUBNET.$((SERVER_HOST + $1))/24 dev s$1
+		link set s$1 up
+		link set lo up
+	END
+	if [ "${2:-server}" = server ]; then
+		port_add_quietly SMCCLIENT "c$1" client
+		port_add SMCSERVER "s$1" server
+	else
+		port_add_quietly SMCSERVER "s$1" server
+		port_add SMCCLIENT "c$1" client
+	fi
 }
 
 # Prints how many links are wired.
@@ -112,6 +130,7 @@ wire_up()
 		[ ! -e "/var/run/netns/$ns" ] || die "namespace '$ns' exists already"
 	done
 	load_modules
+	smc_ctl eid add "$EID"
 	namespace_add client
 	namespace_add server
 	link_add 0
@@ -123,18 +142,31 @@ ports_del()
 {
 	namespace_is_ours "$1" || return 0
 	for netdev in "$3" "$4"; do
-		! device_exists "$netdev" || device_del "$netdev" "$1"
+		! device_exists "$netdev" || device_del "$netdev"
 	done
 	[ ! -d /sys/module/smc ] || smc_ctl pnet del "$2"
 }
 
+# is_idle PNETID_PREFIX: no link group has a connection.
+is_idle()
+{
+	! smc_ctl groups | grep -q "conns=[1-9].*pnetid=$1"
+}
+
 wire_down()
 {
+	# rxe never gives up on a send to a device that is gone, and the C layer
+	# would wait for it. A port that is down fails its sends.
+	if device_exists c1 && [ -d /sys/module/smc ] && ! is_idle SMC; then
+		ip -n client link set c0 down
+		ip -n client link set c1 down
+	fi
 	ports_del client SMCCLIENT c0 c1
 	ports_del server SMCSERVER s0 s1
 	for ns in client server; do
 		! namespace_is_ours "$ns" || ip netns del "$ns"
 	done
+	rm -f "$OWNER_MARK".*
 	[ ! -d /sys/module/smc ] || smc_ctl eid del "$EID"
 }
 
@@ -142,6 +174,7 @@ wire_down()
 side_up()
 {
 	load_modules
+	smc_ctl eid add "$EID"
 	[ -z "${2:-}" ] || ip addr replace "$2" dev "$1"
 	ip link set "$1" up
 	port_add SMCSIDE "$1"

@@ -50,13 +50,8 @@ case_urgent() { exchange 7617 --mode urgent --size 1,100,8192 --count 4; }
 case_teardown()
 {
 	smc_traffic "$role" "$server" --port 7618 --size 1
-	wait_for "the connections to close" is_idle
+	wait_for "the connections to close" is_idle SMCSIDE
 	side_down "$netdev" "$address"
-}
-
-is_idle()
-{
-	! smc_ctl groups | grep -q 'conns=[1-9].*pnetid=SMCSIDE'
 }
 
 run_cases "first_contact echo upload download duplex conns_64 half_close urgent"

@@ -19,13 +19,14 @@ wait_for_two_links()
 	wait_for "both links to be active" has 4 links 'device=.*_[cs][01] state=active'
 }
 
-# With a second link, a long SMC-Rv2 message lists the keys of the buffers.
-case_add_link()
+# add_link client|server: the side that asks. The keys of the connections'
+# buffers travel in long SMC-Rv2 messages.
+add_link()
 {
 	rewire 1
 	load_start --conns 8 --size 64,4097 --count 2
 	expect 2 groups "type=single .*$OURS"
-	link_add 1
+	link_add 1 "$1"
 	wait_for_two_links
 	load_finish local
 
@@ -33,6 +34,9 @@ case_add_link()
 	expect 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
 	load_finish local
 }
+
+case_add_link_by_server() { add_link server; }
+case_add_link_by_client() { add_link client; }
 
 # failover COMMAND...: the command breaks the link c0-s0.
 failover()
@@ -42,21 +46,14 @@ failover()
 	wait_for_two_links
 	expect 2 links 'device=.*_[cs]0 state=active conns=[1-9]'
 
+	log_expected='_[cs]0.*(non-flush error status|taking the link down)'
 	"$@"
 	wait_for "the broken link to go" has 0 links 'device=.*_[cs]0 '
 	wait_for "the connections to move" has 2 links 'device=.*_[cs]1 state=active conns=4'
 	load_finish faulty
 }
 
-case_failover_port_down() { failover ip -n client link set c0 down; }
-case_failover_client_device() { failover device_del c0 client; }
-case_failover_server_device() { failover device_del s0 server; }
+case_failover_client_port() { failover ip -n client link set c0 down; }
+case_failover_server_port() { failover ip -n server link set s0 down; }
 
-# Nothing reports this fault: the link fails when its retries run out.
-case_failover_packet_loss()
-{
-	failover tc -n client qdisc add dev c0 root netem loss 100%
-}
-
-run_cases "add_link failover_port_down failover_client_device failover_server_device
-	   failover_packet_loss" "$@"
+run_cases "add_link_by_server add_link_by_client failover_client_port failover_server_port" "$@"

@@ -7,6 +7,13 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_local.sh
 . "$here/lib_local.sh"
 
+# The server's first LLC message overtakes a client that is still in connect().
+case_preempted_client()
+{
+	rewire 1
+	traffic --idle-client
+}
+
 case_sendfile()
 {
 	wire_shared
@@ -61,4 +68,5 @@ case_sender_killed()
 		die "the link group did not survive"
 }
 
-run_cases "sendfile epoll half_close urgent ipproto_smc sender_killed" "$@"
+run_cases "preempted_client sendfile epoll half_close urgent ipproto_smc
+	   sender_killed" "$@"

@@ -50,6 +50,9 @@ static void run_end(int listener)
 		err(1, "no memory for %u connections", opt.conns);
 	program_invocation_short_name = is_client ? "smc_traffic client" : "smc_traffic server";
 	watchdog_start(conns);
+	if (is_client && opt.idle_client &&
+	    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){}))
+		err(1, "SCHED_IDLE");
 
 	for (i = 0; i < opt.conns; i++) {
 		conns[i].drives = drives;

@@ -44,6 +44,7 @@ struct options {
 	bool sendfile;
 	bool ipproto;
 	bool peer_dies;
+	bool idle_client;
 	uint32_t fallback;
 	uint64_t corrupt_at;
 	double stall;

@@ -47,6 +47,7 @@ static const struct option long_options[] = {
 	{ "ipproto", no_argument, NULL, 'i' },
 	{ "fallback", required_argument, NULL, 'F' },
 	{ "peer-dies", no_argument, NULL, 'd' },
+	{ "idle-client", no_argument, NULL, 'I' },
 	{ "corrupt", required_argument, NULL, 'x' },
 	{ "port", required_argument, NULL, 'p' },
 	{ "stall", required_argument, NULL, 't' },
@@ -127,6 +128,9 @@ static void parse_option(int key, char *value)
 		break;
 	case 'd':
 		opt.peer_dies = true;
+		break;
+	case 'I':
+		opt.idle_client = true;
 		break;
 	case 'x':
 		opt.corrupt_at = parse_number("--corrupt", value, 0, MAX_MESSAGE);
