@@ -13,10 +13,12 @@ from lab.process import step
 from lab.source import Source
 
 #: Raise this when the same inputs should give a different image.
-RECIPE = "1"
+RECIPE = "2"
 IMAGES_KEPT = 16
 #: This flavour's Rust is always compiled by clippy, so linting never costs a rebuild.
 LINTED_FLAVOUR = "debug"
+#: The crate into which kbuild gathers all documentation tests, ours among them.
+DOCTESTS = "rust/doctests_kernel_generated.rs"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Build:
     toolchain: Toolchain
     overlay: Overlay
     flavour: str
+    #: What the flavour adds to tinyconfig.
+    fragments: str
 
     @property
     def output(self) -> Path:
@@ -62,8 +66,7 @@ class Build:
 
     def image(self) -> Image:
         """The image of the current inputs, which is built unless the cache has it."""
-        fragments = kconfig.fragments(self.flavour)
-        base = (RECIPE, self.source.identity, self.toolchain.identity, fragments)
+        base = (RECIPE, self.source.identity, self.toolchain.identity, self.fragments)
         inputs = self.overlay.kernel_inputs()
         images = paths.cache() / "images"
         image = Image(images / f"{self.flavour}-{paths.digest(*base, inputs)}", self.flavour)
@@ -74,7 +77,7 @@ class Build:
                 self.source.sync(self.overlay)
                 self.output.mkdir(parents=True, exist_ok=True)
                 menus = {n: text for n, text in inputs.items() if b"Kconfig" in n.encode() + text}
-                self._configure(fragments, paths.digest(*base, menus))
+                self._configure(paths.digest(*base, menus))
                 self._compile()
                 with paths.published(image.directory) as partial:
                     self._collect(Image(partial, self.flavour))
@@ -92,7 +95,7 @@ class Build:
             remedy="fix the first error in the log and run the command again",
         )
 
-    def _configure(self, fragments: str, key: str) -> None:
+    def _configure(self, key: str) -> None:
         stamp, config = self.output / ".config.key", self.output / ".config"
         if config.exists() and paths.read_optional(stamp) == key.encode():
             return
@@ -100,9 +103,9 @@ class Build:
         draft = self.output / ".config.draft"
         aside = f"KCONFIG_CONFIG={draft.name}"
         self._make(f"Configuring the {self.flavour} kernel", aside, "tinyconfig")
-        draft.write_text(draft.read_text() + fragments)
+        draft.write_text(draft.read_text() + self.fragments)
         self._make("Adding tools/lab/config", aside, "rustavailable", "olddefconfig")
-        kconfig.verify(fragments, draft.read_text())
+        kconfig.verify(self.fragments, draft.read_text())
         stamp.unlink(missing_ok=True)
         paths.write_if_changed(config, draft.read_bytes())
         stamp.write_text(key)
@@ -124,7 +127,7 @@ class Build:
             wrapper = self.output / "clippy-logged"
             shutil.copy(paths.LAB / "clippy-logged", wrapper)
             clippy = ["CLIPPY=1", f"CLIPPY_DRIVER={wrapper}"]
-        note = " (the first time takes about 20 minutes on two cores)" if first else ""
+        note = " (the first time takes 10 to 20 minutes on two cores)" if first else ""
         self._make(f"Building the {self.flavour} kernel{note}", *clippy, "bzImage", "modules")
 
         # The C layer is the same net/smc with our options off, for make and for the compiler.
@@ -147,6 +150,7 @@ class Build:
             shutil.copy(self.output / name, image.directory)
         if (self.output / "clippy").exists():
             shutil.copytree(self.output / "clippy", image.diagnostics)
+            shutil.copy(self.output / DOCTESTS, image.diagnostics / DOCTESTS)
 
         release = (self.output / "include/config/kernel.release").read_text().strip()
         modules = image.root / "lib/modules" / release

@@ -2,20 +2,19 @@
 """Static checks of the repository's own files."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from lab import host, paths
-from lab.kernel import LINTED_FLAVOUR
+from lab.kernel import DOCTESTS, LINTED_FLAVOUR
 from lab.ktap import Result
-from lab.overlay import LITTER
+from lab.overlay import LITTER, Overlay
 from lab.paths import REPO
 from lab.process import capture, environment
 from lab.workshop import Workshop
 
 NEED_SPDX = (".c", ".h", ".py", ".rs", ".rst", ".sh")
-# The kernel's documentation tests are compiled as one crate, ours among them.
-DOCTESTS = "doctests_kernel_generated.rs"
+LOCATION = re.compile(r"(?:-->|:::) (\S+?):(\d+)")
 
 
 def _repository_files() -> list[str]:
@@ -35,13 +34,21 @@ def _check(name: str, command: Sequence[str | Path], files: Sequence[str], **env
     return Result(name, status == 0, output)
 
 
-def our_diagnostics(log: str, files: Iterable[str]) -> list[str]:
-    """The compiler's messages that point into one of `files`."""
-    endings = tuple(f"/{name}" for name in files)
+def our_diagnostics(log: str, overlay: Overlay, doctests: str) -> list[str]:
+    """The compiler's messages that point into our files, or into our part of `doctests`."""
+    endings = tuple(f"/{name}" for name in overlay.files)
+
+    def is_ours(path: str, line: int) -> bool:
+        if not path.endswith(DOCTESTS):
+            return f"/{path}".endswith(endings)
+        above = "\n".join(doctests.splitlines()[:line])
+        tests = re.findall(r"fn (rust_doctest_\w+)", above)
+        return any(test.startswith(overlay.doctest_prefixes()) for test in tests[-1:])
+
     return [
         message
         for message in re.split(r"^(?=warning|error)", log, flags=re.MULTILINE)
-        if any(f"/{p}".endswith(endings) for p in re.findall(r"(?:-->|:::) (\S+?):\d", message))
+        if any(is_ours(path, int(line)) for path, line in LOCATION.findall(message))
     ]
 
 
@@ -51,7 +58,7 @@ def clippy(workshop: Workshop) -> list[Result]:
     if not (directory / "rust/kernel/lib.rs.log").exists():
         return [Result("clippy", False, "kbuild did not run clippy on the kernel crate")]
     logs = "".join(log.read_text() for log in sorted(directory.rglob("*.log")))
-    found = our_diagnostics(logs, [*workshop.overlay.files, DOCTESTS])
+    found = our_diagnostics(logs, workshop.overlay, (directory / DOCTESTS).read_text())
     return [Result("clippy", not found, "".join(found))]
 
 

@@ -71,6 +71,11 @@ class Overlay:
         """The existing kernel files that the patches edit."""
         return {path for patch in self.patches.values() for path in targets(patch)}
 
+    def doctest_prefixes(self) -> tuple[str, ...]:
+        """How the names begin that kbuild gives to our documentation tests."""
+        crate = (name.removeprefix("rust/") for name in self.files if name.startswith("rust/"))
+        return tuple(f"rust_doctest_{re.sub(r'[/.]', '_', name)}_" for name in crate)
+
     def kernel_inputs(self) -> dict[str, bytes]:
         """The files and patches that can change a kernel build."""
         files = {n: file.data for n, file in self.files.items() if not n.startswith(NOT_COMPILED)}

@@ -104,10 +104,8 @@ def peer(workshop: Workshop) -> list[Result]:
     return _peer_pair(workshop, "rust", "c") + _peer_pair(workshop, "c", "rust")
 
 
-def fold_upstream_doctests(results: Sequence[Result], our_files: Sequence[str]) -> list[Result]:
+def fold_upstream_doctests(results: Sequence[Result], ours: tuple[str, ...]) -> list[Result]:
     """Count the passes of the kernel's own documentation tests as one, and insist on ours."""
-    stems = (re.sub(r"\W", "_", name.removeprefix("rust/")) for name in our_files)
-    ours = tuple(f"rust_doctest_{stem}_" for stem in stems)
     kept, folded = [], 0
     for result in results:
         case = result.name.rpartition(": ")[2]
@@ -131,4 +129,4 @@ def kunit(workshop: Workshop) -> list[Result]:
     reports = script_for([("${suite##*/}", 'cat "$suite/results"')])
     command = f"modprobe -a {modules} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
     results = results_of(replace(guest, command=command, timeout=SUITE_TIMEOUT).run())
-    return fold_upstream_doctests(results, list(workshop.overlay.files))
+    return fold_upstream_doctests(results, workshop.overlay.doctest_prefixes())

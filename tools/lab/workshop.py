@@ -3,10 +3,10 @@
 
 from dataclasses import dataclass
 
-from lab import host, selftests
+from lab import host, kconfig, selftests
 from lab.guest import Guest
 from lab.kernel import Build, Image
-from lab.options import Options
+from lab.options import FLAVOURS, Options
 from lab.overlay import Overlay
 from lab.paths import REPO
 from lab.qemu import ACCELERATORS
@@ -24,6 +24,8 @@ class Workshop:
     toolchain: host.Toolchain
     source: Source
     overlay: Overlay
+    #: By flavour.
+    fragments: dict[str, str]
     accelerator: str
 
     @classmethod
@@ -33,11 +35,13 @@ class Workshop:
         accelerator = options.choice("ACCEL", ACCELERATORS)
         if kdir:
             Tree(kdir).version()
-        return cls(host.toolchain(), Source.find(kdir), Overlay.read(REPO), accelerator)
+        fragments = {flavour: kconfig.fragments(flavour) for flavour in FLAVOURS}
+        return cls(host.toolchain(), Source.find(kdir), Overlay.read(REPO), fragments, accelerator)
 
     def image(self, flavour: str) -> Image:
         """A flavour's kernel and modules."""
-        return Build(self.source, self.toolchain, self.overlay, flavour).image()
+        fragments = self.fragments[flavour]
+        return Build(self.source, self.toolchain, self.overlay, flavour, fragments).image()
 
     def guest(self, flavour: str, layer: str, command: str | None) -> Guest:
         """A guest with default settings."""

@@ -4,9 +4,12 @@
 from bench import measure, report
 from lab import demo, kernel_log, ktap, lints, suites
 from lab.guest import Outcome
+from lab.kernel import DOCTESTS
 from lab.ktap import Result
+from lab.overlay import File, Overlay
 from lab.tests.support import LabTest, write
 
+OVERLAY = Overlay({"rust/kernel/ib/qp.rs": File(b"")}, {})
 HEALTHY = {"console.out": "Linux\n", "progress": "ready\nexit 0\ndone\n"}
 REDIS_FACTS = {
     **{"layer": "rust", "kernel": "7.3", "accepted": 9, "verified": 5000, "clients": 4},
@@ -51,10 +54,12 @@ class Ktap(LabTest):
             Result("d: d: rust_doctest_kernel_ib_qp_rs_0", True),
             Result("s: smc_wr_a: b", True),
         ]
-        files = ["rust/kernel/ib/qp.rs"]
-        self.assertEqual(verdicts(suites.fold_upstream_doctests(theirs + ours, files)), [True] * 5)
+        prefixes = OVERLAY.doctest_prefixes()
         self.assertEqual(
-            verdicts(suites.fold_upstream_doctests(theirs, files)), [True, False, False]
+            verdicts(suites.fold_upstream_doctests(theirs + ours, prefixes)), [True] * 5
+        )
+        self.assertEqual(
+            verdicts(suites.fold_upstream_doctests(theirs, prefixes)), [True, False, False]
         )
 
 
@@ -111,11 +116,13 @@ class Reports(LabTest):
                 self.redis(**change)
 
     def test_only_warnings_about_our_files_count(self):
-        ours = "warning: a\n  --> /linux/rust/kernel/ib.rs:1:2\n"
-        theirs = "warning: b\n  --> /linux/rust/kernel/lib.rs:1:2\n"
-        self.assertEqual(
-            lints.our_diagnostics(theirs + ours + theirs, ["rust/kernel/ib.rs"]), [ours]
+        doctests = (
+            "struct A;\nfn rust_doctest_kernel_ib_qp_rs_0(\nfn rust_doctest_kernel_str_rs_0(\n"
         )
+        ours = ["/linux/rust/kernel/ib/qp.rs:1", f"{DOCTESTS}:2"]
+        theirs = ["/linux/rust/kernel/lib.rs:1", f"{DOCTESTS}:1", f"{DOCTESTS}:3"]
+        messages = [f"warning: w\n  --> {place}:1\n" for place in ours + theirs]
+        self.assertEqual(lints.our_diagnostics("".join(messages), OVERLAY, doctests), messages[:2])
 
     def test_the_benchmark_judges_medians_against_targets(self):
         samples = {
