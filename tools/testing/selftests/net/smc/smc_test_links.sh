@@ -56,4 +56,15 @@ failover()
 case_failover_client_port() { failover ip -n client link set c0 down; }
 case_failover_server_port() { failover ip -n server link set s0 down; }
 
-run_cases "add_link_by_server add_link_by_client failover_client_port failover_server_port" "$@"
+# Unlike a port that goes down, a device works on while SMC leaves it. The server
+# then needs its port down: see "Faults outside the layer" in README.
+remove_client_device()
+{
+	device_del c0
+	ip -n server link set s0 down
+}
+
+case_failover_device_removed() { failover remove_client_device; }
+
+run_cases "add_link_by_server add_link_by_client failover_client_port failover_server_port
+	   failover_device_removed" "$@"
