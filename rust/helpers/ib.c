@@ -14,6 +14,11 @@ __rust_helper bool rust_helper_ib_device_has_kverbs(const struct ib_device *dev)
 	return dev->kverbs_provider;
 }
 
+__rust_helper bool rust_helper_ib_device_uses_dim(const struct ib_device *dev)
+{
+	return dev->ops.modify_cq && dev->use_cq_dim;
+}
+
 __rust_helper bool rust_helper_rdma_protocol_roce(const struct ib_device *dev,
 						  u32 port)
 {

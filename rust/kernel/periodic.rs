@@ -13,11 +13,14 @@ use crate::{
     time::Jiffies,
     types::Opaque, //
 };
+use core::cell::UnsafeCell;
+
+const ANY_CPU: c_int = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
 
 /// What a [`Periodic`] runs.
-pub trait Tick: Send + Sync + 'static {
-    /// Runs once a period. It may sleep.
-    fn tick(&self);
+pub trait Tick: Send + 'static {
+    /// Runs once a period, and after [`Periodic::kick`]. It may sleep.
+    fn tick(&mut self);
 }
 
 /// Calls [`Tick::tick`] on an unbound workqueue, with a fixed pause before each call.
@@ -26,32 +29,38 @@ pub trait Tick: Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// `work` is initialised, with [`Periodic::run`] as its function.
+/// `work` is initialised, with [`Periodic::run`] as its function. Only that uses `data`.
 ///
 /// # Examples
 ///
 /// ```
 /// use kernel::periodic::{Periodic, Tick};
-/// use kernel::sync::{atomic::{Atomic, Relaxed}, Arc, Completion};
+/// use kernel::sync::{Arc, Completion};
 ///
-/// struct Countdown(Atomic<i32>, Arc<Completion>);
+/// struct Countdown(u32, Arc<Completion>);
 ///
 /// impl Tick for Countdown {
-///     fn tick(&self) {
-///         if self.0.fetch_sub(1, Relaxed) == 1 {
+///     fn tick(&mut self) {
+///         self.0 = self.0.saturating_sub(1);
+///         if self.0 == 0 {
 ///             self.1.complete_all();
 ///         }
 ///     }
 /// }
 ///
 /// let zero = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
-/// let _countdown = Periodic::start(Countdown(Atomic::new(3), zero.clone()), 1)?;
+/// let _every_jiffy = Periodic::start(Countdown(3, zero.clone()), 1)?;
+/// zero.wait_for_completion();
+///
+/// let zero = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
+/// let hardly_ever = Periodic::start(Countdown(1, zero.clone()), 1 << 28)?;
+/// hardly_ever.kick();
 /// zero.wait_for_completion();
 /// # Ok::<(), Error>(())
 /// ```
 #[pin_data(PinnedDrop)]
 pub struct Periodic<T: Tick> {
-    data: T,
+    data: UnsafeCell<T>,
     period: Jiffies,
     #[pin]
     work: Opaque<bindings::delayed_work>,
@@ -60,7 +69,7 @@ pub struct Periodic<T: Tick> {
 // SAFETY: `T` is `Send`, and any task can cancel a work item.
 unsafe impl<T: Tick> Send for Periodic<T> {}
 
-// SAFETY: A shared reference gives access to nothing.
+// SAFETY: A shared reference gives no access to the `T`, and any task can queue a work item.
 unsafe impl<T: Tick> Sync for Periodic<T> {}
 
 impl<T: Tick> Periodic<T> {
@@ -73,7 +82,7 @@ impl<T: Tick> Periodic<T> {
 
         let this = KBox::pin_init(
             pin_init!(Self {
-                data,
+                data: UnsafeCell::new(data),
                 period,
                 // INVARIANT: The two calls initialise what `INIT_DELAYED_WORK()` does.
                 // SAFETY: `ffi_init` passes a pointer that is valid for writes, and the name and
@@ -94,12 +103,20 @@ impl<T: Tick> Periodic<T> {
         Ok(this)
     }
 
+    /// Has the next call start now, or as soon as the running one ends. Works in any context.
+    pub fn kick(&self) {
+        // SAFETY: As in `enqueue`.
+        unsafe {
+            bindings::mod_delayed_work_on(ANY_CPU, bindings::system_dfl_wq, self.work.get(), 0)
+        };
+    }
+
     fn enqueue(&self) {
         // SAFETY: `work` is initialised and pinned, and `drop` disables it and waits for it. The
         // system workqueues never go away.
         unsafe {
             bindings::queue_delayed_work_on(
-                bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int,
+                ANY_CPU,
                 bindings::system_dfl_wq,
                 self.work.get(),
                 self.period,
@@ -116,7 +133,8 @@ impl<T: Tick> Periodic<T> {
             let work = container_of!(work, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(work).cast_mut(), Self, work)
         };
-        this.data.tick();
+        // SAFETY: Only this function uses `data`, and a work item never runs twice at once.
+        unsafe { &mut *this.data.get() }.tick();
         this.enqueue();
     }
 }

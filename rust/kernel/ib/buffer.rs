@@ -4,6 +4,7 @@
 
 use super::Device;
 use crate::{
+    alloc::Flags,
     bindings,
     prelude::*,
     sync::aref::ARef, //
@@ -47,14 +48,14 @@ impl<const TO_DEVICE: bool> Mapping<TO_DEVICE> {
         bindings::dma_data_direction::DMA_FROM_DEVICE
     };
 
-    fn new(device: &Device, len: usize) -> Result<Self> {
+    fn new(device: &Device, len: usize, flags: Flags) -> Result<Self> {
         if len == 0 || len > i32::MAX as usize {
             return Err(EINVAL);
         }
         // Whole cache lines, so that a sync cannot harm a neighbouring allocation.
         // SAFETY: The function has no requirements.
         let line = unsafe { bindings::ib_dma_alignment() } as usize;
-        let mut data = KVec::<u8>::zeroed(len.next_multiple_of(line), GFP_KERNEL | __GFP_NOWARN)?;
+        let mut data = KVec::<u8>::zeroed(len.next_multiple_of(line), flags | __GFP_NOWARN)?;
         data.truncate(len);
 
         let raw = device.as_raw();
@@ -118,7 +119,12 @@ pub struct SendBuffer(Mapping<true>);
 impl SendBuffer {
     /// Allocates `len` zeroed, physically contiguous bytes for `device`.
     pub fn new(device: &Device, len: usize) -> Result<Self> {
-        let mut mapping = Mapping::new(device, len)?;
+        Self::with_flags(device, len, GFP_KERNEL)
+    }
+
+    /// Like [`SendBuffer::new`], but sleeps only if `flags` allow it.
+    pub fn with_flags(device: &Device, len: usize, flags: Flags) -> Result<Self> {
+        let mut mapping = Mapping::new(device, len, flags)?;
         mapping.sync_for_cpu(len);
         Ok(Self(mapping))
     }
@@ -172,9 +178,14 @@ pub struct RecvBuffer {
 impl RecvBuffer {
     /// Allocates physically contiguous room on `device` for a message of up to `capacity` bytes.
     pub fn new(device: &Device, capacity: usize) -> Result<Self> {
+        Self::with_flags(device, capacity, GFP_KERNEL)
+    }
+
+    /// Like [`RecvBuffer::new`], but sleeps only if `flags` allow it.
+    pub fn with_flags(device: &Device, capacity: usize, flags: Flags) -> Result<Self> {
         // INVARIANT: A new mapping belongs to the device.
         Ok(Self {
-            mapping: Mapping::new(device, capacity)?,
+            mapping: Mapping::new(device, capacity, flags)?,
             received: 0,
         })
     }

@@ -125,6 +125,14 @@ impl Cq {
         Ok(missed > 0)
     }
 
+    /// Holds the notification back until `count` completions have come, or `period_us` has passed.
+    ///
+    /// Sleeps. Fails with `EOPNOTSUPP` if the device cannot.
+    pub fn set_moderation(&self, count: u16, period_us: u16) -> Result {
+        // SAFETY: The CQ is valid.
+        to_result(unsafe { bindings::rdma_set_cq_moderation(self.raw, count, period_us) })
+    }
+
     /// Returns the CQ for a queue on `device` to complete on.
     pub(super) fn raw_for(&self, device: &Device) -> Result<*mut bindings::ib_cq> {
         match core::ptr::eq(device, &*self.device) {

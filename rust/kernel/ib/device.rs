@@ -95,6 +95,12 @@ impl Device {
         }
     }
 
+    /// Returns whether the device moderates CQs, and has `adaptive-moderation` turned on.
+    pub fn wants_adaptive_moderation(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::ib_device_uses_dim(self.as_raw()) }
+    }
+
     /// Fails for a port that the device does not have. Drivers index their tables by it.
     pub(super) fn require_port(&self, port: u32) -> Result {
         // SAFETY: The device is valid, and this field does not change while it is registered.

@@ -70,6 +70,17 @@ impl Write {
             remote_key: wr.rkey,
         })
     }
+
+    /// Returns how many bytes it writes.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        let second = if self.count > 1 {
+            self.segments[1].length
+        } else {
+            0
+        };
+        u64::from(self.segments[0].length) + u64::from(second)
+    }
 }
 
 /// A request to make valid a memory region that C code owns.

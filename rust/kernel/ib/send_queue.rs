@@ -126,6 +126,12 @@ impl<T> SendQueue<T> {
         })
     }
 
+    /// Returns how many requests have been staged so far, and not taken back.
+    #[inline]
+    pub fn staged(&self) -> u64 {
+        self.staged
+    }
+
     /// Returns how many requests the device has taken so far.
     #[inline]
     pub fn posted(&self) -> u64 {
