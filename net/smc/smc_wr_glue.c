@@ -8,10 +8,12 @@
 
 #include <linux/rcupdate.h>
 #include <net/addrconf.h>
+#include <net/netns/generic.h>
 
 #include "smc.h"
 #include "smc_cdc.h"
 #include "smc_ib.h"
+#include "smc_netns.h"
 #include "smc_wr.h"
 #include "smc_wr_rs.h"
 
@@ -61,7 +63,7 @@ long smc_ib_setup_per_ibdev(struct smc_ib_device *smcibdev)
 	guard(mutex)(&smcibdev->mutex);
 	if (smcibdev->wr)
 		return 0;
-	device = smc_wr_rs_device_new(smc_wr_layer, smcibdev->ibdev);
+	device = smc_wr_rs_device_new(smc_wr_layer, smcibdev->ibdev, 0);
 	if (IS_ERR(device))
 		return PTR_ERR(device);
 	smcibdev->wr = device;
@@ -80,6 +82,50 @@ int smc_wr_alloc_lgr_mem(struct smc_link_group *lgr)
 {
 	lgr->wr = smc_wr_rs_group_new();
 	return PTR_ERR_OR_ZERO(lgr->wr);
+}
+
+#ifdef CONFIG_SYSCTL
+/* A depth follows the load until someone writes its sysctl. */
+static int smc_wr_depth_sysctl(const struct ctl_table *ctl, int write,
+			       void *buffer, size_t *lenp, loff_t *ppos,
+			       bool *fixed)
+{
+	int rc = proc_dointvec_minmax(ctl, write, buffer, lenp, ppos);
+
+	if (write && !rc)
+		WRITE_ONCE(*fixed, true);
+	return rc;
+}
+
+int smc_wr_send_wr_sysctl(const struct ctl_table *ctl, int write, void *buffer,
+			  size_t *lenp, loff_t *ppos)
+{
+	struct net *net = container_of(ctl->data, struct net,
+				       smc.sysctl_smcr_max_send_wr);
+	struct smc_net *sn = net_generic(net, smc_net_id);
+
+	return smc_wr_depth_sysctl(ctl, write, buffer, lenp, ppos,
+				   &sn->fixed_send_wr);
+}
+
+int smc_wr_recv_wr_sysctl(const struct ctl_table *ctl, int write, void *buffer,
+			  size_t *lenp, loff_t *ppos)
+{
+	struct net *net = container_of(ctl->data, struct net,
+				       smc.sysctl_smcr_max_recv_wr);
+	struct smc_net *sn = net_generic(net, smc_net_id);
+
+	return smc_wr_depth_sysctl(ctl, write, buffer, lenp, ppos,
+				   &sn->fixed_recv_wr);
+}
+#endif
+
+void smc_wr_lgr_init(struct smc_link_group *lgr, struct net *net)
+{
+	struct smc_net *sn = net_generic(net, smc_net_id);
+
+	lgr->fixed_send_wr = READ_ONCE(sn->fixed_send_wr);
+	lgr->fixed_recv_wr = READ_ONCE(sn->fixed_recv_wr);
 }
 
 void smc_wr_free_lgr_mem(struct smc_link_group *lgr)
@@ -125,6 +171,8 @@ int smc_wr_alloc_link_mem(struct smc_link *link)
 		.port = link->ibport,
 		.send_slots = link->max_send_wr,
 		.recv_buffers = link->max_recv_wr,
+		.fixed_slots = link->lgr->fixed_send_wr,
+		.fixed_buffers = link->lgr->fixed_recv_wr,
 		.v2 = link->lgr->smc_version == SMC_V2,
 	};
 	struct smc_wr_link_info info;
@@ -230,14 +278,15 @@ static struct smc_rdma_wr *smc_wr_writes(struct smc_link *link,
 }
 
 static __always_inline int
-smc_wr_take_slot(struct smc_link *link, bool is_long, smc_wr_tx_handler handler,
-		 void **message, struct smc_wr_tx_pend_priv **priv)
+smc_wr_take_slot(struct smc_link *link, enum smc_wr_slot_kind kind,
+		 smc_wr_tx_handler handler, void **message,
+		 struct smc_wr_tx_pend_priv **priv)
 {
 	struct smc_wr_draft *draft;
 
 	*message = NULL;
 	*priv = NULL;
-	draft = smc_wr_rs_take_slot(smc_wr_held(link), is_long, in_softirq());
+	draft = smc_wr_rs_take_slot(smc_wr_held(link), kind, in_softirq());
 	if (IS_ERR(draft))
 		return PTR_ERR(draft);
 	draft->receipt.handler = handler;
@@ -251,18 +300,28 @@ int smc_wr_tx_get_free_slot(struct smc_link *link, smc_wr_tx_handler handler,
 			    struct smc_rdma_wr **wrs,
 			    struct smc_wr_tx_pend_priv **priv)
 {
-	int rc = smc_wr_take_slot(link, false, handler, (void **)wr_buf, priv);
+	int rc = smc_wr_take_slot(link, SMC_WR_SLOT_SHARED, handler,
+				  (void **)wr_buf, priv);
 
 	if (!rc && wrs)
 		*wrs = smc_wr_writes(link, smc_wr_draft(*priv));
 	return rc;
 }
 
+int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
+			   struct smc_wr_buf **wr_buf,
+			   struct smc_wr_tx_pend_priv **priv)
+{
+	return smc_wr_take_slot(link, SMC_WR_SLOT_CONTROL, handler,
+				(void **)wr_buf, priv);
+}
+
 int smc_wr_tx_get_v2_slot(struct smc_link *link, smc_wr_tx_handler handler,
 			  struct smc_wr_v2_buf **wr_buf,
 			  struct smc_wr_tx_pend_priv **priv)
 {
-	return smc_wr_take_slot(link, true, handler, (void **)wr_buf, priv);
+	return smc_wr_take_slot(link, SMC_WR_SLOT_LONG, handler,
+				(void **)wr_buf, priv);
 }
 
 int smc_wr_tx_put_slot(struct smc_link *link, struct smc_wr_tx_pend_priv *priv)

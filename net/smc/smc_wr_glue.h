@@ -4,13 +4,22 @@
 #ifndef SMC_WR_GLUE_H
 #define SMC_WR_GLUE_H
 
+#include <linux/sysctl.h>
+
 int smc_wr_init(void);
 void smc_wr_exit(void);
 bool smc_wr_admit_dev(struct ib_device *ibdev);
 void smc_ib_cleanup_per_ibdev(struct smc_ib_device *smcibdev);
+void smc_wr_lgr_init(struct smc_link_group *lgr, struct net *net);
+
+proc_handler smc_wr_send_wr_sysctl;
+proc_handler smc_wr_recv_wr_sysctl;
 
 bool smc_wr_tx_link_hold(struct smc_link *link);
 void smc_wr_tx_link_put(struct smc_link *link);
+int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
+			   struct smc_wr_buf **wr_buf,
+			   struct smc_wr_tx_pend_priv **priv);
 void smc_wr_wakeup_tx_wait(struct smc_link *link);
 void smc_wr_stop_link(struct smc_link *link);
 

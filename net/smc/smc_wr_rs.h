@@ -44,6 +44,8 @@ struct smc_wr_link_config {
 	u32 port;
 	u32 send_slots;
 	u32 recv_buffers;
+	bool fixed_slots;
+	bool fixed_buffers;
 	bool v2;
 };
 
@@ -64,6 +66,12 @@ struct smc_wr_peer {
 	u32 psn;
 };
 
+enum smc_wr_slot_kind {
+	SMC_WR_SLOT_SHARED,
+	SMC_WR_SLOT_CONTROL,
+	SMC_WR_SLOT_LONG,
+};
+
 enum smc_wr_link_status {
 	SMC_WR_LINK_SENDABLE,
 	SMC_WR_LINK_TERMINATING,
@@ -78,7 +86,8 @@ int smc_wr_rs_register(u8 type, const struct smc_wr_rx_handler *handler,
 
 bool smc_wr_rs_admit(struct ib_device *ibdev);
 struct smc_wr_rs_device *smc_wr_rs_device_new(struct smc_wr_rs_layer *layer,
-					      struct ib_device *ibdev);
+					      struct ib_device *ibdev,
+					      u32 shared_buffers);
 void smc_wr_rs_device_free(struct smc_wr_rs_device *device);
 
 struct smc_wr_rs_group *smc_wr_rs_group_new(void);
@@ -98,7 +107,8 @@ bool smc_wr_rs_link_hold(struct smc_wr_rs_link *link);
 void smc_wr_rs_link_put(struct smc_wr_rs_link *link);
 
 struct smc_wr_draft *smc_wr_rs_take_slot(struct smc_wr_rs_link *link,
-					 bool is_long, bool atomic);
+					 enum smc_wr_slot_kind kind,
+					 bool atomic);
 void smc_wr_rs_return_slot(struct smc_wr_rs_link *link,
 			   struct smc_wr_draft *draft);
 int smc_wr_rs_send(struct smc_wr_rs_link *link, struct smc_wr_draft *draft,

@@ -33,6 +33,14 @@ counters! {
     Arms => "arms",
     SlotWaits => "slot_waits",
     SlotBusy => "slot_busy",
+    SlotWaitMicros => "slot_wait_us",
+    SlotWait10 => "slot_wait_le_10us",
+    SlotWait100 => "slot_wait_le_100us",
+    SlotWait1000 => "slot_wait_le_1000us",
+    SlotWait10000 => "slot_wait_le_10000us",
+    SlotWait100000 => "slot_wait_le_100000us",
+    SlotWait1000000 => "slot_wait_le_1000000us",
+    SlotWaitLonger => "slot_wait_inf",
     SlotTimeouts => "slot_timeouts",
     SendStalls => "send_stalls",
     PostErrors => "post_errors",
@@ -68,6 +76,24 @@ impl Counters {
         self.add(counter, 1);
     }
 
+    pub(crate) fn get(&self, counter: Counter) -> u64 {
+        self.events[counter as usize]
+    }
+
+    /// Counts a wait for a slot in the one bucket that it falls in.
+    pub(crate) fn count_wait(&mut self, micros: u64) {
+        self.add(Counter::SlotWaitMicros, micros);
+        self.count(match micros {
+            0..=10 => Counter::SlotWait10,
+            11..=100 => Counter::SlotWait100,
+            101..=1_000 => Counter::SlotWait1000,
+            1_001..=10_000 => Counter::SlotWait10000,
+            10_001..=100_000 => Counter::SlotWait100000,
+            100_001..=1_000_000 => Counter::SlotWait1000000,
+            _ => Counter::SlotWaitLonger,
+        });
+    }
+
     pub(crate) fn count_error(&mut self, status: Status) {
         if let Some(count) = self.errors.get_mut(status.index()) {
             *count = count.wrapping_add(1);
@@ -80,19 +106,23 @@ impl Counters {
             *count = count.wrapping_add(*amount);
         }
     }
+
+    /// Yields a prefix, a name and a count for every event, and for each error that has happened.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> + '_ {
+        let events = NAMES.iter().zip(&self.events);
+        let errors = Status::NAMES.iter().zip(&self.errors);
+        events.map(|(name, count)| ("", *name, *count)).chain(
+            errors
+                .filter(|(_, count)| **count != 0)
+                .map(|(name, count)| ("error_", *name, *count)),
+        )
+    }
 }
 
-/// One `name value` a line, leaving out the errors that never happened.
+/// One `name value` a line.
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, count) in NAMES.iter().zip(&self.events) {
-            writeln!(f, "{name} {count}")?;
-        }
-        for (name, count) in Status::NAMES.iter().zip(&self.errors) {
-            if *count != 0 {
-                writeln!(f, "error_{name} {count}")?;
-            }
-        }
-        Ok(())
+        self.iter()
+            .try_for_each(|(prefix, name, count)| writeln!(f, "{prefix}{name} {count}"))
     }
 }

@@ -4,9 +4,14 @@
 
 use crate::{
     counters::Counters,
+    debug_files::{
+        CountersFile,
+        SteeringFile, //
+    },
     engine::Polled,
     host::Host,
-    log::Log, //
+    log::Log,
+    steering::Steering, //
 };
 use kernel::{
     debugfs,
@@ -17,10 +22,6 @@ use kernel::{
     str::CString,
     sync::{
         aref::ARef,
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
         Arc,
         Mutex, //
     }, //
@@ -33,6 +34,18 @@ pub(crate) struct Ledger<H: Host> {
 }
 
 impl<H: Host> Ledger<H> {
+    pub(crate) fn links(&self) -> usize {
+        self.live.len()
+    }
+
+    pub(crate) fn totals(&self) -> Counters {
+        let mut total = self.gone.clone();
+        for engine in &self.live {
+            engine.add_counters_to(&mut total);
+        }
+        total
+    }
+
     pub(crate) fn add(&mut self, engine: &Arc<Polled<H>>) -> Result {
         Ok(self.live.push(engine.clone(), GFP_KERNEL)?)
     }
@@ -43,26 +56,13 @@ impl<H: Host> Ledger<H> {
     }
 }
 
-struct CountersFile<H: Host>(Arc<Mutex<Ledger<H>>>);
-
-impl<H: Host> debugfs::Writer for CountersFile<H> {
-    fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ledger = self.0.lock();
-        let mut total = ledger.gone.clone();
-        for engine in &ledger.live {
-            engine.add_counters_to(&mut total);
-        }
-        writeln!(f, "links {}", ledger.live.len())?;
-        fmt::Display::fmt(&total, f)
-    }
-}
-
 pub(crate) struct Device<H: Host> {
     _counters_file: Pin<KBox<debugfs::File<CountersFile<H>>>>,
+    _steering_file: Pin<KBox<debugfs::File<SteeringFile>>>,
     pub(crate) directory: debugfs::Dir,
     pub(crate) ledger: Arc<Mutex<Ledger<H>>>,
     pub(crate) log: Arc<Log>,
-    links_made: Atomic<u32>,
+    pub(crate) steering: Arc<Mutex<Steering>>,
     pub(crate) ib: ARef<ib::Device>,
 }
 
@@ -75,21 +75,19 @@ impl<H: Host> Device<H> {
             gone: Counters::new(),
         };
         let ledger = Arc::pin_init(new_mutex!(ledger, "smc_wr::Device::ledger"), GFP_KERNEL)?;
-        let file = directory.read_only_file(c"counters", CountersFile(ledger.clone()));
+        let steering = Steering::new(ib.capabilities().completion_vectors)?;
+        let steering = Arc::pin_init(new_mutex!(steering, "smc_wr::Device::steering"), GFP_KERNEL)?;
 
+        let counters_file = directory.read_only_file(c"counters", CountersFile(ledger.clone()));
+        let steering_file = directory.read_write_file(c"steering", SteeringFile(steering.clone()));
         Ok(Self {
-            _counters_file: KBox::pin_init(file, GFP_KERNEL)?,
+            _counters_file: KBox::pin_init(counters_file, GFP_KERNEL)?,
+            _steering_file: KBox::pin_init(steering_file, GFP_KERNEL)?,
             directory,
             ledger,
             log: Arc::pin_init(Log::new(name), GFP_KERNEL)?,
-            links_made: Atomic::new(0),
+            steering,
             ib: ib.into(),
         })
-    }
-
-    /// Picks the completion vector of a new link.
-    pub(crate) fn next_vector(&self) -> u32 {
-        let vectors = self.ib.capabilities().completion_vectors;
-        self.links_made.fetch_add(1, Relaxed) % vectors.max(1)
     }
 }

@@ -1,23 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The part of a link that its senders, its poller and its watchdog share.
+//! The part of a link that its senders, its poller and its chores share.
 //!
-//! Locks, outermost first: `registering`, `qp`, `polling`, whatever a handler takes, `sending`.
+//! Locks, outermost first: `registering`, `qp`, `polling`, whatever a handler takes, `sending`,
+//! `chores`.
 
+mod chores;
 mod connection;
 mod poller;
 mod slots;
+mod state;
 mod submit;
 mod teardown;
 
 pub(crate) use connection::Config;
-pub(crate) use teardown::Watchdog;
 
 use crate::{
-    counters::{
-        Counter,
-        Counters, //
-    },
     dispatch::{
         Group,
         Routes, //
@@ -27,6 +25,7 @@ use crate::{
     sender::Sender,
     sizes::Sizes, //
 };
+use chores::Chores;
 use connection::QpState;
 use kernel::{
     fmt,
@@ -34,6 +33,7 @@ use kernel::{
     new_condvar,
     new_mutex,
     new_spinlock_bh,
+    periodic::Periodic,
     prelude::*,
     sync::{
         atomic::{
@@ -63,7 +63,10 @@ pub(crate) struct Surroundings<H: Host> {
 pub(crate) struct Engine<H: Host> {
     outside: Surroundings<H>,
     sizes: Sizes,
+    vector: u32,
     qp_number: Atomic<u32>,
+    /// How many completions the CQ is set to gather.
+    moderation: Atomic<u32>,
     /// Counted in hard-IRQ context, where neither spinlock can be taken.
     interrupts: Atomic<u64>,
 
@@ -89,18 +92,24 @@ pub(crate) struct Engine<H: Host> {
     /// With `sending`: requests have completed, or the send queue is gone.
     #[pin]
     progressed: CondVar,
+
+    #[pin]
+    chores: SpinLockBh<Option<Pin<KBox<Periodic<Chores<H>>>>>>,
 }
 
 impl<H: Host> Engine<H> {
     fn new(
         outside: Surroundings<H>,
         sizes: Sizes,
+        vector: u32,
         sender: Sender<H::Draft>,
     ) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             outside,
             sizes,
+            vector,
             qp_number: Atomic::new(0),
+            moderation: Atomic::new(0),
             interrupts: Atomic::new(0),
             registering <- new_mutex!((), "smc_wr::Engine::registering"),
             qp <- new_mutex!(QpState::Gone, "smc_wr::Engine::qp"),
@@ -110,22 +119,12 @@ impl<H: Host> Engine<H> {
             short_slot_freed <- new_condvar!("smc_wr::Engine::short_slot_freed"),
             long_slot_freed <- new_condvar!("smc_wr::Engine::long_slot_freed"),
             progressed <- new_condvar!("smc_wr::Engine::progressed"),
+            chores <- new_spinlock_bh!(None, "smc_wr::Engine::chores"),
         })
     }
 
     pub(crate) fn qp_number(&self) -> u32 {
         self.qp_number.load(Relaxed)
-    }
-
-    pub(crate) fn sizes(&self) -> Sizes {
-        self.sizes
-    }
-
-    /// Adds this link's counts to `total`.
-    pub(crate) fn add_counters_to(&self, total: &mut Counters) {
-        total.merge(&self.polling.lock().counters);
-        total.merge(&self.sending.lock().counters);
-        total.add(Counter::Interrupts, self.interrupts.load(Relaxed));
     }
 
     fn warn(&self, what: fmt::Arguments<'_>) {
@@ -137,6 +136,7 @@ impl<H: Host> Engine<H> {
     fn fail(&self, sender: &mut Sender<H::Draft>, cause: fmt::Arguments<'_>) {
         if !core::mem::replace(&mut sender.broken, true) {
             self.warn(fmt!("taking the link down: {}", cause));
+            self.kick_chores();
         }
         self.outside.host.link_down();
         self.wake_slot_waiters();

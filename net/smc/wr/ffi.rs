@@ -22,7 +22,10 @@ use crate::{
     },
     link::Link,
     sender::Ticket,
-    sizes::Sizes,
+    sizes::{
+        Depth,
+        Sizes, //
+    },
     slot::{
         Kind,
         Slot, //
@@ -85,6 +88,13 @@ impl Draft for CDraft {
     #[inline]
     fn receipt(&self) -> Self::Receipt {
         self.0.receipt
+    }
+
+    /// The token of a CDC message.
+    #[inline]
+    fn flow(message: &[u8]) -> u32 {
+        let token = message.get(4..8).and_then(|token| token.try_into().ok());
+        token.map_or(0, u32::from_be_bytes)
     }
 }
 
@@ -235,6 +245,7 @@ unsafe extern "C" fn smc_wr_rs_admit(device: *mut bindings::ib_device) -> bool {
 unsafe extern "C" fn smc_wr_rs_device_new(
     layer: *mut smc_wr_rs_layer,
     device: *mut bindings::ib_device,
+    _shared_buffers: u32,
 ) -> *mut smc_wr_rs_device {
     // SAFETY: The caller guarantees that the layer is live and that the device is registered.
     let (root, device) = unsafe { (LayerBox::borrow(layer.cast()), ib::Device::from_raw(device)) };
@@ -287,8 +298,8 @@ unsafe extern "C" fn smc_wr_rs_link_new(
     let config = Config {
         port: config.port,
         sizes: Sizes {
-            send_slots: config.send_slots,
-            recv_buffers: config.recv_buffers,
+            slots: Depth::of_slots(config.send_slots, config.fixed_slots),
+            receives: Depth::of_receives(config.recv_buffers, config.fixed_buffers),
         },
         long_messages: config.v2,
     };
@@ -381,10 +392,14 @@ unsafe extern "C" fn smc_wr_rs_link_put(link: *mut smc_wr_rs_link) {
 #[export]
 unsafe extern "C" fn smc_wr_rs_take_slot(
     link: *mut smc_wr_rs_link,
-    is_long: bool,
+    kind: bindings::smc_wr_slot_kind,
     atomic: bool,
 ) -> *mut smc_wr_draft {
-    let kind = if is_long { Kind::Long } else { Kind::Short };
+    let kind = match kind {
+        bindings::smc_wr_slot_kind_SMC_WR_SLOT_CONTROL => Kind::Control,
+        bindings::smc_wr_slot_kind_SMC_WR_SLOT_LONG => Kind::Long,
+        _ => Kind::Shared,
+    };
     // SAFETY: The caller guarantees that the link is live.
     match unsafe { borrow(link) }.engine().take_slot(kind, atomic) {
         Ok(mut slot) => {

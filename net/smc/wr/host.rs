@@ -24,6 +24,9 @@ pub(crate) trait Draft: Send + 'static {
     fn clear(&mut self);
 
     fn receipt(&self) -> Self::Receipt;
+
+    /// Returns a number that tells the connection of `message` from most others.
+    fn flow(message: &[u8]) -> u32;
 }
 
 /// The owner of one link.

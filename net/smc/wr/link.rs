@@ -3,7 +3,7 @@
 //! A link, from its creation to its end.
 
 use crate::{
-    counters::Counters,
+    debug_files::LinkFile,
     device::{
         Device,
         Ledger, //
@@ -16,17 +16,14 @@ use crate::{
         Config,
         Engine,
         Polled,
-        Surroundings,
-        Watchdog, //
+        Surroundings, //
     },
     holds::Holds,
     host::Host, //
 };
 use kernel::{
     debugfs,
-    fmt,
     ib,
-    periodic::Periodic,
     prelude::*,
     str::CString,
     sync::{
@@ -34,20 +31,6 @@ use kernel::{
         Mutex, //
     }, //
 };
-
-struct LinkFile<H: Host>(Arc<Polled<H>>);
-
-impl<H: Host> debugfs::Writer for LinkFile<H> {
-    fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sizes = self.0.sizes();
-        writeln!(f, "send_slots {}", sizes.send_slots)?;
-        writeln!(f, "recv_buffers {}", sizes.recv_buffers)?;
-
-        let mut counters = Counters::new();
-        self.0.add_counters_to(&mut counters);
-        fmt::Display::fmt(&counters, f)
-    }
-}
 
 /// Closes an engine when dropped, and moves its counts to its device's.
 struct Opened<H: Host> {
@@ -57,6 +40,7 @@ struct Opened<H: Host> {
 
 impl<H: Host> Drop for Opened<H> {
     fn drop(&mut self) {
+        self.engine.stop_chores();
         self.engine.close();
         self.ledger.lock().remove(&self.engine);
     }
@@ -68,7 +52,6 @@ pub(crate) struct Link<H: Host> {
     #[pin]
     pub(crate) holds: Holds,
     _file: Pin<KBox<debugfs::File<LinkFile<H>>>>,
-    _watchdog: Pin<KBox<Periodic<Watchdog<H>>>>,
     opened: Opened<H>,
     pub(crate) max_inline: u32,
     pub(crate) pd: Arc<ib::Pd>,
@@ -89,7 +72,8 @@ impl<H: Host> Link<H> {
             log: device.log.clone(),
         };
         let pd = ib::Pd::new(&device.ib)?;
-        let (engine, max_inline) = Engine::open(outside, &pd, device.next_vector(), config)?;
+        let vector = device.steering.lock().next_vector();
+        let (engine, max_inline) = Engine::open(outside, &pd, vector, config)?;
         let opened = Opened {
             engine,
             ledger: device.ledger.clone(),
@@ -97,7 +81,7 @@ impl<H: Host> Link<H> {
         let engine = &opened.engine;
         device.ledger.lock().add(engine)?;
 
-        let watchdog = Watchdog::start(engine.clone())?;
+        Engine::start_chores(engine)?;
         let name = CString::try_from_fmt(fmt!("link-{}", engine.qp_number()))?;
         let file = device
             .directory
@@ -108,7 +92,6 @@ impl<H: Host> Link<H> {
             pin_init!(Self {
                 holds <- Holds::new(),
                 _file: file,
-                _watchdog: watchdog,
                 opened,
                 max_inline,
                 pd,

@@ -29,24 +29,33 @@ pub(crate) struct Pool<T> {
     /// The lowest free slot goes first, so a quiet link keeps few in the cache.
     free: BitmapVec,
     items: KVVec<Option<T>>,
+    least: usize,
+    /// One more than the highest index that was taken since the last trim.
+    needed: usize,
     unclaimed: usize,
     promised: usize,
     waiting: usize,
 }
 
 impl<T: Indexed> Pool<T> {
-    /// Fills a pool with `make(0)` to `make(len - 1)`.
-    pub(crate) fn new(len: usize, mut make: impl FnMut(usize) -> Result<T>) -> Result<Self> {
-        let mut free = BitmapVec::new(len, GFP_KERNEL)?;
-        let mut items = KVVec::with_capacity(len, GFP_KERNEL)?;
-        for index in 0..len {
+    /// Fills a pool with `make(0)` to `make(least - 1)`, and leaves room to grow to `most`.
+    pub(crate) fn new(
+        least: usize,
+        most: usize,
+        mut make: impl FnMut(usize) -> Result<T>,
+    ) -> Result<Self> {
+        let mut free = BitmapVec::new(most.max(least), GFP_KERNEL)?;
+        let mut items = KVVec::with_capacity(free.len(), GFP_KERNEL)?;
+        for index in 0..least {
             items.push_within_capacity(Some(make(index)?))?;
             free.set_bit(index);
         }
         Ok(Self {
             free,
             items,
-            unclaimed: len,
+            least,
+            needed: 0,
+            unclaimed: least,
             promised: 0,
             waiting: 0,
         })
@@ -55,6 +64,32 @@ impl<T: Indexed> Pool<T> {
     /// Returns how many items there are, free or not.
     pub(crate) fn len(&self) -> usize {
         self.items.len()
+    }
+
+    pub(crate) fn in_use(&self) -> usize {
+        self.len() - self.unclaimed - self.promised
+    }
+
+    /// Makes one more item and hands it out, unless the pool is at its limit or someone waits.
+    pub(crate) fn grow(&mut self, make: impl FnOnce(usize) -> Result<T>) -> Option<T> {
+        if self.len() == self.free.len() || self.waiting != 0 {
+            return None;
+        }
+        let item = make(self.len()).ok()?;
+        self.items.push_within_capacity(None).ok()?;
+        self.needed = self.len();
+        Some(item)
+    }
+
+    /// Drops the items that the pool grew by and that nobody has taken since the last call.
+    pub(crate) fn trim(&mut self) {
+        let keep = core::mem::take(&mut self.needed).max(self.least);
+        while self.len() > keep && self.unclaimed != 0 && matches!(self.items.last(), Some(Some(_)))
+        {
+            self.items.pop();
+            self.free.clear_bit(self.items.len());
+            self.unclaimed -= 1;
+        }
     }
 
     /// Takes an item that is promised to nobody.
@@ -112,6 +147,7 @@ impl<T: Indexed> Pool<T> {
     fn remove_lowest(&mut self) -> Option<T> {
         let index = self.free.next_bit(0)?;
         self.free.clear_bit(index);
+        self.needed = self.needed.max(index + 1);
         self.items.get_mut(index)?.take()
     }
 }

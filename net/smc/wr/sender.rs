@@ -3,6 +3,7 @@
 //! The sending side of a link: what its send lock protects. Nothing here sleeps or calls out.
 
 use crate::{
+    batching::Batcher,
     counters::{
         Counter,
         Counters, //
@@ -13,7 +14,10 @@ use crate::{
         Pool,
         Wake, //
     },
-    sizes::MAX_WRITES,
+    sizes::{
+        Depth,
+        MAX_WRITES, //
+    },
     slot::{
         Kind,
         Slot, //
@@ -24,7 +28,8 @@ use kernel::{
         self,
         Status, //
     },
-    prelude::*, //
+    prelude::*,
+    sync::aref::ARef, //
 };
 
 /// The RDMA WRITEs that go before a message.
@@ -41,13 +46,18 @@ pub(crate) struct Retired<D: Draft> {
     pub(crate) wake: Wake,
 }
 
+/// After any of its methods fails to post, the caller must set `broken` before it unlocks: part of
+/// a chain may be left in the queue, with no completion to come for it.
 pub(crate) struct Sender<D> {
     /// There from RTS until the link is closed.
     queue: Option<ib::SendQueue<ib::Rc>>,
-    short: Pool<KBox<Slot<D>>>,
-    long: Pool<KBox<Slot<D>>>,
-    /// The slots of posted messages, in the order in which their buffers come back.
+    /// By [`Kind`].
+    pools: [Pool<KBox<Slot<D>>>; 3],
+    /// The slots of sent messages, in the order in which their buffers come back.
     pending: Fifo<KBox<Slot<D>>>,
+    pub(crate) batcher: Batcher,
+    /// The end of the last chain that the device took whole.
+    signalled: u64,
     /// How many requests are known to have been carried out. It stops at the first error.
     succeeded: u64,
     errored: bool,
@@ -56,22 +66,32 @@ pub(crate) struct Sender<D> {
     /// How many callers wait on a [`Ticket`].
     pub(crate) watchers: u32,
     pub(crate) counters: Counters,
+    device: ARef<ib::Device>,
 }
 
 impl<D: Draft> Sender<D> {
-    pub(crate) fn new(device: &ib::Device, slots: usize, long_messages: bool) -> Result<Self> {
-        let pool = |kind, len| Pool::new(len, |index| Slot::new(device, kind, index));
+    pub(crate) fn new(device: &ib::Device, slots: Depth, long_messages: bool) -> Result<Self> {
+        let pool = |kind, depth: Depth| {
+            let make = |index| Slot::new(device, kind, index, GFP_KERNEL);
+            Pool::new(depth.least as usize, depth.most as usize, make)
+        };
 
         Ok(Self {
             queue: None,
-            short: pool(Kind::Short, slots)?,
-            long: pool(Kind::Long, long_messages.into())?,
-            pending: Fifo::new(slots + usize::from(long_messages))?,
+            pools: [
+                pool(Kind::Shared, slots)?,
+                pool(Kind::Control, Depth::fixed(1))?,
+                pool(Kind::Long, Depth::fixed(long_messages.into()))?,
+            ],
+            pending: Fifo::new(slots.most as usize + 2)?,
+            batcher: Batcher::default(),
+            signalled: 0,
             succeeded: 0,
             errored: false,
             broken: false,
             watchers: 0,
             counters: Counters::new(),
+            device: device.into(),
         })
     }
 
@@ -86,76 +106,91 @@ impl<D: Draft> Sender<D> {
 
     #[inline]
     pub(crate) fn pool(&mut self, kind: Kind) -> &mut Pool<KBox<Slot<D>>> {
-        match kind {
-            Kind::Short => &mut self.short,
-            Kind::Long => &mut self.long,
-        }
+        &mut self.pools[kind as usize]
     }
 
-    /// Posts `writes` and the first `len` bytes of the message as one chain.
+    /// Makes one more shared slot, if the link may have it and memory is at hand.
+    pub(crate) fn grow(&mut self) -> Option<KBox<Slot<D>>> {
+        self.pools[Kind::Shared as usize]
+            .grow(|index| Slot::new(&self.device, Kind::Shared, index, GFP_NOWAIT))
+    }
+
+    /// Sends `writes` and the first `len` bytes of the message, now or with the next chain.
     #[inline]
-    pub(crate) fn post_message(
+    pub(crate) fn send(
         &mut self,
         mut slot: KBox<Slot<D>>,
         len: usize,
         writes: Writes,
     ) -> Result<Ticket, (Error, KBox<Slot<D>>)> {
-        let mut write_count = 0;
-        let posted = self.post(|queue| {
-            for write in writes.into_iter().flatten() {
-                queue.stage_write(write)?;
-                write_count += 1;
-            }
-            let buffer = slot.buffer.take().ok_or(EINVAL)?;
-            queue.stage_send(buffer, len).map_err(|rejected| {
-                slot.buffer = Some(rejected.buffer);
-                rejected.error
-            })
-        });
-
-        match posted {
+        match self.submit(&mut slot, len, writes) {
             Ok(ticket) => {
-                self.counters.add(Counter::WriteRequests, write_count);
-                self.counters.count(Counter::SendRequests);
                 // The table has room for every slot.
                 let _ = self.pending.push(slot);
                 Ok(ticket)
             }
-            Err((error, buffer)) => {
-                slot.buffer = slot.buffer.take().or(buffer);
-                Err((error, slot))
-            }
+            Err(error) => Err((error, slot)),
         }
     }
 
-    pub(crate) fn post_registration(&mut self, registration: ib::Registration) -> Result<Ticket> {
-        let ticket = self
-            .post(|queue| queue.stage_registration(registration))
-            .map_err(|(error, _)| error)?;
-        self.counters.count(Counter::RegRequests);
+    /// On failure, the slot has its buffer back.
+    #[inline]
+    fn submit(&mut self, slot: &mut Slot<D>, len: usize, writes: Writes) -> Result<Ticket> {
+        let queue = self
+            .queue
+            .as_mut()
+            .filter(|_| !self.broken)
+            .ok_or(ENOLINK)?;
+        let flow = D::flow(slot.message());
+        let mut write_bytes = 0;
+        for write in writes.into_iter().flatten() {
+            write_bytes += write.size();
+            queue.stage_write(write)?;
+            self.counters.count(Counter::WriteRequests);
+        }
+        let buffer = slot.buffer.take().ok_or(EINVAL)?;
+        if let Err(rejected) = queue.stage_send(buffer, len) {
+            slot.buffer = Some(rejected.buffer);
+            return Err(rejected.error);
+        }
+        self.counters.count(Counter::SendRequests);
+        let ticket = Ticket(queue.staged());
+
+        if slot.kind == Kind::Shared && self.batcher.holds_back(flow, write_bytes) {
+            return Ok(ticket);
+        }
+        if let Err(error) = self.post() {
+            // This message is last in the chain. Any that waited before it are flushed by closing.
+            slot.buffer = self.queue.as_mut().and_then(ib::SendQueue::unstage);
+            return Err(error);
+        }
         Ok(ticket)
     }
 
-    /// Posts a chain with at most one buffer, in its last request. A failure gives that back.
-    ///
-    /// WRITEs that the device took from a failed chain keep their room until a flush, so the caller
-    /// must set `broken` before it unlocks.
+    pub(crate) fn register(&mut self, registration: ib::Registration) -> Result<Ticket> {
+        let queue = self
+            .queue
+            .as_mut()
+            .filter(|_| !self.broken)
+            .ok_or(ENOLINK)?;
+        queue.stage_registration(registration)?;
+        self.counters.count(Counter::RegRequests);
+        self.post()?;
+        Ok(Ticket(self.signalled))
+    }
+
+    /// Posts all that is staged as one chain.
     #[inline]
-    fn post(
-        &mut self,
-        stage: impl FnOnce(&mut ib::SendQueue<ib::Rc>) -> Result,
-    ) -> Result<Ticket, (Error, Option<ib::SendBuffer>)> {
-        let (Some(queue), false) = (&mut self.queue, self.broken) else {
-            return Err((ENOLINK, None));
-        };
-        if let Err(error) = stage(queue).and_then(|()| queue.post()) {
+    fn post(&mut self) -> Result {
+        let queue = self.queue.as_mut().ok_or(ENOLINK)?;
+        if let Err(error) = queue.post() {
             self.counters.count(Counter::PostErrors);
-            let buffer = queue.unstage();
-            queue.unstage();
-            return Err((error, buffer));
+            return Err(error);
         }
+        self.signalled = queue.posted();
+        self.batcher.posted();
         self.counters.count(Counter::SendDoorbells);
-        Ok(Ticket(queue.posted()))
+        Ok(())
     }
 
     /// Takes a completion, and returns the status for the messages that it lets retire.
@@ -177,6 +212,15 @@ impl<D: Draft> Sender<D> {
             self.succeeded = queue.completed();
         }
         Ok(status)
+    }
+
+    /// Posts the messages that waited for the chain that has just completed.
+    #[inline]
+    pub(crate) fn post_waiting(&mut self) -> Result {
+        match self.batcher.completed() && !self.broken {
+            true => self.post(),
+            false => Ok(()),
+        }
     }
 
     #[inline]
@@ -205,12 +249,12 @@ impl<D: Draft> Sender<D> {
         Some(self.pending.pop()?.draft.receipt())
     }
 
-    /// Returns the place of the last posted request.
+    /// Returns the place of the last request, posted or waiting.
     pub(crate) fn last_ticket(&self) -> Ticket {
-        Ticket(self.queue.as_ref().map_or(0, ib::SendQueue::posted))
+        Ticket(self.queue.as_ref().map_or(0, ib::SendQueue::staged))
     }
 
-    /// Returns whether the device holds a request at or before `ticket`.
+    /// Returns whether a request at or before `ticket` has yet to complete.
     pub(crate) fn is_outstanding(&self, ticket: Ticket) -> bool {
         self.queue
             .as_ref()
@@ -221,9 +265,9 @@ impl<D: Draft> Sender<D> {
         self.succeeded >= ticket.0
     }
 
-    /// Returns the number of the oldest request that the device holds.
-    pub(crate) fn oldest_outstanding(&self) -> Option<u64> {
-        let queue = self.queue.as_ref()?;
-        (queue.completed() != queue.posted()).then(|| queue.completed())
+    /// Returns the number of the oldest request that the device owes a completion for.
+    pub(crate) fn oldest_owed(&self) -> Option<u64> {
+        let completed = self.queue.as_ref()?.completed();
+        (completed < self.signalled).then_some(completed)
     }
 }

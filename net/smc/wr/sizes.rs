@@ -15,23 +15,68 @@ pub(crate) const SEND_SEGMENTS: u32 = 2;
 
 const REQUESTS_PER_SLOT: u32 = MAX_WRITES as u32 + 1;
 
-/// One long message and one memory registration.
-const RESERVED_REQUESTS: u32 = 2;
+/// One LLC message, one long message and one memory registration.
+const RESERVED_REQUESTS: u32 = 3;
 
 /// The least that the sysctls allow.
 const MIN_DEPTH: u32 = 2;
 
+/// A slot for each connection that a link can have.
+const MOST_SLOTS: u32 = 255;
+
+/// Room for two messages from each connection of the peer.
+const MOST_RECEIVES: u32 = 512;
+
+/// How many slots or receives a link has. It starts with the least, and grows under load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Depth {
+    pub(crate) least: u32,
+    pub(crate) most: u32,
+}
+
+impl Depth {
+    pub(crate) const fn fixed(depth: u32) -> Self {
+        Self {
+            least: depth,
+            most: depth,
+        }
+    }
+
+    pub(crate) fn of_slots(depth: u32, fixed: bool) -> Self {
+        Self::fixed(depth).raise(if fixed { depth } else { MOST_SLOTS })
+    }
+
+    pub(crate) fn of_receives(depth: u32, fixed: bool) -> Self {
+        Self::fixed(depth).raise(if fixed { depth } else { MOST_RECEIVES })
+    }
+
+    fn raise(self, most: u32) -> Self {
+        Self {
+            most: self.most.max(most),
+            ..self
+        }
+    }
+
+    fn limit(self, room: u32) -> Result<Self> {
+        let (least, most) = (self.least.min(room), self.most.min(room));
+        match least >= MIN_DEPTH {
+            true => Ok(Self { least, most }),
+            false => Err(EINVAL),
+        }
+    }
+}
+
 /// The depths of a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sizes {
-    pub(crate) send_slots: u32,
-    pub(crate) recv_buffers: u32,
+    pub(crate) slots: Depth,
+    pub(crate) receives: Depth,
 }
 
 impl Sizes {
     const SMALLEST: Self = Self {
-        send_slots: MIN_DEPTH,
-        recv_buffers: MIN_DEPTH,
+        slots: Depth::fixed(MIN_DEPTH),
+        receives: Depth::fixed(MIN_DEPTH),
     };
 
     pub(crate) fn smallest_fits(device: &Capabilities) -> bool {
@@ -44,34 +89,29 @@ impl Sizes {
         let recv_room = (device.max_cq_entries / 2)
             .min(device.max_cq_entries.saturating_sub(least_sends))
             .min(device.max_queue_depth);
-        let recv_buffers = self.recv_buffers.min(recv_room);
+        let receives = self.receives.limit(recv_room)?;
 
         let send_room = device
             .max_queue_depth
-            .min(device.max_cq_entries - recv_buffers);
+            .min(device.max_cq_entries - receives.most);
         let slot_room = send_room.saturating_sub(RESERVED_REQUESTS) / REQUESTS_PER_SLOT;
-        let send_slots = self.send_slots.min(slot_room);
-
-        if send_slots < MIN_DEPTH || recv_buffers < MIN_DEPTH {
-            return Err(EINVAL);
-        }
         Ok(Self {
-            send_slots,
-            recv_buffers,
+            slots: self.slots.limit(slot_room)?,
+            receives,
         })
     }
 
     pub(crate) fn send_depth(self) -> u32 {
-        self.send_slots * REQUESTS_PER_SLOT + RESERVED_REQUESTS
+        self.slots.most * REQUESTS_PER_SLOT + RESERVED_REQUESTS
     }
 
     /// A flush completes every request, signalled or not.
     pub(crate) fn cq_entries(self) -> u32 {
-        self.send_depth() + self.recv_buffers
+        self.send_depth() + self.receives.most
     }
+}
 
-    /// How many receives to gather for one doorbell. The peer must still find the other 7/8.
-    pub(crate) fn refill_batch(self) -> usize {
-        (self.recv_buffers as usize / 8).clamp(1, 16)
-    }
+/// How many receives of a ring to gather for one doorbell. The peer must still find the other 7/8.
+pub(crate) fn refill_batch(ring: usize) -> usize {
+    (ring / 8).clamp(1, 32)
 }

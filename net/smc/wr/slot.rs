@@ -7,23 +7,27 @@ use crate::{
     pool::Indexed, //
 };
 use kernel::{
+    alloc::Flags,
     bindings,
     ib,
     prelude::*, //
 };
 
-/// The two sizes of message.
+/// What a slot is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// CDC, and LLC but for a few messages of SMC-Rv2.
-    Short,
+    /// Any short message.
+    Shared,
+    /// The one that is kept for LLC, so that data cannot hold up link management.
+    Control,
+    /// The long LLC messages of SMC-Rv2.
     Long,
 }
 
 impl Kind {
     pub(crate) const fn capacity(self) -> usize {
         match self {
-            Self::Short => bindings::SMC_WR_RS_SHORT_SIZE as usize,
+            Self::Shared | Self::Control => bindings::SMC_WR_RS_SHORT_SIZE as usize,
             Self::Long => bindings::SMC_WR_RS_LONG_SIZE as usize,
         }
     }
@@ -41,14 +45,19 @@ pub(crate) struct Slot<D> {
 }
 
 impl<D: Draft> Slot<D> {
-    pub(crate) fn new(device: &ib::Device, kind: Kind, index: usize) -> Result<KBox<Self>> {
+    pub(crate) fn new(
+        device: &ib::Device,
+        kind: Kind,
+        index: usize,
+        flags: Flags,
+    ) -> Result<KBox<Self>> {
         let slot = Self {
             draft: D::new(),
-            buffer: Some(ib::SendBuffer::new(device, kind.capacity())?),
+            buffer: Some(ib::SendBuffer::with_flags(device, kind.capacity(), flags)?),
             kind,
             index,
         };
-        Ok(KBox::new(slot, GFP_KERNEL)?)
+        Ok(KBox::new(slot, flags | __GFP_NOWARN)?)
     }
 
     #[inline]
@@ -58,7 +67,7 @@ impl<D: Draft> Slot<D> {
 
     #[inline]
     pub(crate) fn clear(&mut self) {
-        const SHORT: usize = Kind::Short.capacity();
+        const SHORT: usize = Kind::Shared.capacity();
 
         self.draft.clear();
         // With the length known, the usual case is a few stores instead of a call.

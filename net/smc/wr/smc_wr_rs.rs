@@ -13,7 +13,11 @@ mod ffi;
 #[forbid(unsafe_code)]
 mod admission;
 #[forbid(unsafe_code)]
+mod batching;
+#[forbid(unsafe_code)]
 mod counters;
+#[forbid(unsafe_code)]
+mod debug_files;
 #[forbid(unsafe_code)]
 mod device;
 #[forbid(unsafe_code)]
@@ -31,6 +35,8 @@ mod link;
 #[forbid(unsafe_code)]
 mod log;
 #[forbid(unsafe_code)]
+mod moderation;
+#[forbid(unsafe_code)]
 mod pool;
 #[forbid(unsafe_code)]
 mod receiver;
@@ -40,6 +46,8 @@ mod sender;
 mod sizes;
 #[forbid(unsafe_code)]
 mod slot;
+#[forbid(unsafe_code)]
+mod steering;
 
 #[cfg(CONFIG_SMC_WR_KUNIT_TEST)]
 #[forbid(unsafe_code)]

@@ -4,6 +4,7 @@
 
 mod bookkeeping;
 mod limits;
+mod pacing;
 mod routing;
 mod slots;
 

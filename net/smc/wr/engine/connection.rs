@@ -14,6 +14,7 @@ use super::{
 use crate::{
     counters::Counters,
     host::Host,
+    moderation::Moderator,
     receiver::Receiver,
     sender::Sender,
     sizes::{
@@ -81,35 +82,50 @@ impl<H: Host> Engine<H> {
     ) -> Result<(Arc<Polled<H>>, u32)> {
         let device = pd.device();
         let sizes = config.sizes.fit(&device.capabilities())?;
-        let sender = Sender::new(device, sizes.send_slots as usize, config.long_messages)?;
-        let engine = Arc::pin_init(IrqPoll::new(Self::new(outside, sizes, sender)), GFP_KERNEL)?;
+        let sender = Sender::new(device, sizes.slots, config.long_messages)?;
+        let engine = Arc::pin_init(
+            IrqPoll::new(Self::new(outside, sizes, vector, sender)),
+            GFP_KERNEL,
+        )?;
 
         let interrupts = Arc::new(Interrupts(engine.clone()), GFP_KERNEL)?;
         let cq = ib::Cq::new(device, sizes.cq_entries(), vector, interrupts.clone())?;
         let create_qp = |max_inline| {
             let limits = ib::QpLimits {
                 send_depth: sizes.send_depth(),
-                recv_depth: sizes.recv_buffers,
+                recv_depth: sizes.receives.most,
                 send_segments: SEND_SEGMENTS,
                 max_inline,
             };
             Qp::new(pd, &cq, &cq, limits, interrupts.clone())
         };
         // No capability gives the inline size, so the only way to know is to ask.
-        let qp = create_qp(Kind::Short.capacity() as u32).or_else(|_| create_qp(0))?;
+        let qp = create_qp(Kind::Shared.capacity() as u32).or_else(|_| create_qp(0))?;
         let max_inline = qp.limits().max_inline;
         engine.qp_number.store(qp.number(), Relaxed);
 
         let (qp, queue) = qp.init(config.port, ib::Right::LocalWrite | ib::Right::RemoteWrite)?;
         let longest = match config.long_messages {
             true => Kind::Long,
-            false => Kind::Short,
+            false => Kind::Shared,
         };
         let mut counters = Counters::new();
         let queues = Queues {
-            receiver: Receiver::new(device, queue, sizes, longest.capacity(), &mut counters)?,
+            receiver: Receiver::new(
+                device,
+                queue,
+                sizes.receives,
+                longest.capacity(),
+                &mut counters,
+            )?,
             cq,
             batch: KBox::zeroed(GFP_KERNEL)?,
+            moderator: device
+                .wants_adaptive_moderation()
+                .then(Moderator::new)
+                .transpose()?,
+            flows: 0,
+            since_interrupt: 0,
         };
 
         *engine.qp.lock() = QpState::Init(qp);

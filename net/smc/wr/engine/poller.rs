@@ -13,9 +13,11 @@ use crate::{
     },
     dispatch::Malformed,
     host::Host,
+    moderation::Moderator,
     receiver::Receiver, //
 };
 use kernel::{
+    cpu::CpuId,
     ib::{
         self,
         Status, //
@@ -38,6 +40,21 @@ pub(super) struct Queues {
     pub(super) receiver: Receiver,
     pub(super) cq: Arc<ib::Cq>,
     pub(super) batch: KBox<ib::CompletionBatch<BATCH>>,
+    pub(super) moderator: Option<Moderator>,
+    /// The sender's estimate of the active connections, as of its last completion.
+    pub(super) flows: u32,
+    pub(super) since_interrupt: u32,
+}
+
+impl Queues {
+    /// Returns whether the CQ's moderation is to change.
+    #[inline]
+    pub(super) fn sample_moderation(&mut self) -> bool {
+        let (completions, flows) = (core::mem::take(&mut self.since_interrupt), self.flows);
+        self.moderator
+            .as_mut()
+            .is_some_and(|m| m.sample(completions, flows))
+    }
 }
 
 /// What the polling lock protects.
@@ -46,6 +63,8 @@ pub(super) struct Poller {
     pub(super) queues: Option<Queues>,
     /// The link is being closed, so flushes are expected and no receive is posted.
     pub(super) closing: bool,
+    /// Where the last round ran.
+    pub(super) cpu: u32,
     pub(super) counters: Counters,
 }
 
@@ -54,6 +73,7 @@ impl Poller {
         Self {
             queues: None,
             closing: false,
+            cpu: 0,
             counters: Counters::new(),
         }
     }
@@ -83,6 +103,7 @@ impl<H: Host> Poll for Engine<H> {
 
     fn poll(&self, round: &mut Round<'_>) -> u16 {
         let mut poller = self.polling.lock();
+        poller.cpu = CpuId::current().as_u32();
         let mut done = 0;
         if let Err(error) = self.poll_until_dry(&mut poller, round, &mut done) {
             round.complete();
@@ -110,10 +131,13 @@ impl<H: Host> Engine<H> {
             let completions = queues.cq.poll(&mut *queues.batch)?;
             let count = completions.len();
             *done += count as u16;
+            queues.since_interrupt = queues.since_interrupt.saturating_add(count as u32);
 
             for completion in completions {
                 let handled = match completion {
-                    ib::Completion::Send(sent) => self.handle_send(sent, counters, closing),
+                    ib::Completion::Send(sent) => {
+                        self.handle_send(sent, &mut queues.flows, counters, closing)
+                    }
                     ib::Completion::Recv(received) => {
                         self.handle_recv(received, &mut queues.receiver, counters, closing)
                     }
@@ -128,6 +152,11 @@ impl<H: Host> Engine<H> {
                 counters.count(Counter::Arms);
                 if queues.cq.arm()? {
                     round.reschedule();
+                } else {
+                    queues.receiver.end_burst();
+                    if queues.sample_moderation() {
+                        self.kick_chores();
+                    }
                 }
                 break;
             }
@@ -139,6 +168,7 @@ impl<H: Host> Engine<H> {
     fn handle_send(
         &self,
         completion: ib::SendCompletion,
+        flows: &mut u32,
         counters: &mut Counters,
         closing: bool,
     ) -> Result<(), ib::Unexpected> {
@@ -148,6 +178,10 @@ impl<H: Host> Engine<H> {
             counters.count_error(status);
             self.fail(&mut sender, fmt!("a send failed: {}", status));
         }
+        if let Err(error) = sender.post_waiting() {
+            self.post_failed(&mut sender, error);
+        }
+        *flows = sender.batcher.flows();
         if sender.watchers != 0 {
             self.progressed.notify_all();
         }
@@ -179,7 +213,6 @@ impl<H: Host> Engine<H> {
         if status.is_success() {
             self.deliver(buffer.message(), counters);
         }
-        receiver.recycle(buffer);
 
         if is_news(status, closing) {
             counters.count_error(status);
@@ -188,7 +221,7 @@ impl<H: Host> Engine<H> {
                 fmt!("a receive failed: {}", status),
             );
         } else if !closing {
-            if let Err(error) = receiver.refill(counters) {
+            if let Err(error) = receiver.recycle(buffer, counters) {
                 let mut sender = self.sending.lock();
                 self.fail(&mut sender, fmt!("posting a receive failed: {:?}", error));
             }

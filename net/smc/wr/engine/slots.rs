@@ -24,6 +24,8 @@ use kernel::{
     },
     time::{
         msecs_to_jiffies,
+        Instant,
+        Monotonic,
         Msecs, //
     }, //
 };
@@ -45,11 +47,10 @@ impl<H: Host> Engine<H> {
 
         let mut slot = match sender.pool(kind).take() {
             Some(slot) => slot,
-            None if atomic || status == LinkStatus::Terminating => {
-                sender.counters.count(Counter::SlotBusy);
-                return Err(EBUSY);
+            None => {
+                let may_wait = !atomic && status == LinkStatus::Sendable;
+                self.find_slot(&mut sender, kind, may_wait)?
             }
-            None => self.wait_for_slot(&mut sender, kind)?,
         };
         drop(sender);
         slot.clear();
@@ -88,7 +89,7 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn slot_freed(&self, kind: Kind) -> &CondVar {
         match kind {
-            Kind::Short => &self.short_slot_freed,
+            Kind::Shared | Kind::Control => &self.short_slot_freed,
             Kind::Long => &self.long_slot_freed,
         }
     }
@@ -103,18 +104,44 @@ impl<H: Host> Engine<H> {
         self.outside.host.status()
     }
 
+    /// Finds a slot when none of `kind` is free.
+    #[inline(never)]
+    fn find_slot(
+        &self,
+        sender: &mut SpinLockBhGuard<'_, Sender<H::Draft>>,
+        mut kind: Kind,
+        may_wait: bool,
+    ) -> Result<KBox<Slot<H::Draft>>> {
+        if kind != Kind::Long {
+            kind = Kind::Shared;
+            if let Some(slot) = sender.pool(kind).take().or_else(|| sender.grow()) {
+                return Ok(slot);
+            }
+        }
+        if sender.pool(kind).len() == 0 {
+            return Err(EINVAL);
+        }
+        if !may_wait {
+            sender.counters.count(Counter::SlotBusy);
+            return Err(EBUSY);
+        }
+
+        sender.counters.count(Counter::SlotWaits);
+        let since = Instant::<Monotonic>::now();
+        let slot = self.wait_for_slot(sender, kind);
+        sender
+            .counters
+            .count_wait(since.elapsed().as_micros_ceil() as u64);
+        slot
+    }
+
     /// Signals do not end the wait. Nobody would send the message again, and the close of a killed
     /// process must reach the peer too.
-    #[inline(never)]
     fn wait_for_slot(
         &self,
         sender: &mut SpinLockBhGuard<'_, Sender<H::Draft>>,
         kind: Kind,
     ) -> Result<KBox<Slot<H::Draft>>> {
-        if sender.pool(kind).len() == 0 {
-            return Err(EINVAL);
-        }
-        sender.counters.count(Counter::SlotWaits);
         sender.pool(kind).start_waiting();
 
         let mut left = msecs_to_jiffies(SLOT_TIMEOUT);

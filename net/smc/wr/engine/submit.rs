@@ -40,7 +40,8 @@ enum Outcome {
 impl<H: Host> Engine<H> {
     /// Posts `writes` and then `len` bytes of the slot's message.
     ///
-    /// A failure frees the slot and takes the link down, and [`Host::sent`] is not called.
+    /// A failure frees the slot and takes the link down, and [`Host::sent`] is not called. If the
+    /// message waits for a later chain and that fails, it is called as for a flush.
     #[inline]
     pub(crate) fn send(
         &self,
@@ -49,12 +50,10 @@ impl<H: Host> Engine<H> {
         writes: Writes,
     ) -> Result<Ticket> {
         let mut sender = self.sending.lock();
-        sender
-            .post_message(slot, len, writes)
-            .map_err(|(error, slot)| {
-                self.free_slot(&mut sender, slot);
-                self.post_failed(&mut sender, error)
-            })
+        sender.send(slot, len, writes).map_err(|(error, slot)| {
+            self.free_slot(&mut sender, slot);
+            self.post_failed(&mut sender, error)
+        })
     }
 
     /// Waits for a message. Fails with `ENODATA` on a time-out, and `EIO` if it did not arrive.
@@ -72,7 +71,7 @@ impl<H: Host> Engine<H> {
         let ticket = {
             let mut sender = self.sending.lock();
             sender
-                .post_registration(registration)
+                .register(registration)
                 .map_err(|error| self.post_failed(&mut sender, error))?
         };
 
@@ -97,7 +96,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[cold]
-    fn post_failed(&self, sender: &mut Sender<H::Draft>, error: Error) -> Error {
+    pub(super) fn post_failed(&self, sender: &mut Sender<H::Draft>, error: Error) -> Error {
         self.fail(sender, fmt!("posting a request failed: {:?}", error));
         error
     }

@@ -1,30 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Closing a link, when asked to or when its sends have stalled.
+//! Closing a link.
 
 use super::{
     connection::QpState,
     Engine,
     Polled, //
 };
-use crate::{
-    counters::Counter,
-    host::Host, //
-};
+use crate::host::Host;
 use kernel::{
     ib::Status,
-    periodic::{
-        Periodic,
-        Tick, //
-    },
     prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        Arc, //
-    },
     time::{
         msecs_to_jiffies,
         Msecs, //
@@ -33,9 +19,6 @@ use kernel::{
 
 /// How long a device has to flush a QP. After that, destroying the QP takes the requests back.
 const DRAIN_TIMEOUT: Msecs = 1_000;
-
-const WATCHDOG_PERIOD: Msecs = 2_500;
-const STALL_TIMEOUT: Msecs = 10_000;
 
 impl<H: Host> Engine<H> {
     /// Destroys the queues, in bounded time, whatever the device and the peer do.
@@ -80,7 +63,7 @@ impl<H: Host> Engine<H> {
             .queues
             .as_ref()
             .is_some_and(|q| !q.receiver.is_drained())
-            || self.sending.lock().oldest_outstanding().is_some()
+            || self.sending.lock().oldest_owed().is_some()
         {
             if left == 0 {
                 self.warn(fmt!("not flushed after {} ms", DRAIN_TIMEOUT));
@@ -100,51 +83,6 @@ impl<H: Host> Engine<H> {
                 break;
             };
             self.outside.host.sent(receipt, Status::FLUSHED);
-        }
-    }
-}
-
-/// Closes a link whose oldest request does not complete.
-///
-/// Retries can go on for ever, and closing a socket or a group waits for its sends with no limit.
-pub(crate) struct Watchdog<H: Host> {
-    engine: Arc<Polled<H>>,
-    oldest: Atomic<u64>,
-    waited: Atomic<Msecs>,
-}
-
-impl<H: Host> Watchdog<H> {
-    const IDLE: u64 = u64::MAX;
-
-    pub(crate) fn start(engine: Arc<Polled<H>>) -> Result<Pin<KBox<Periodic<Self>>>> {
-        let watchdog = Self {
-            engine,
-            oldest: Atomic::new(Self::IDLE),
-            waited: Atomic::new(0),
-        };
-        Periodic::start(watchdog, msecs_to_jiffies(WATCHDOG_PERIOD))
-    }
-}
-
-impl<H: Host> Tick for Watchdog<H> {
-    fn tick(&self) {
-        let mut sender = self.engine.sending.lock();
-        let oldest = sender.oldest_outstanding().unwrap_or(Self::IDLE);
-        let stuck = self.oldest.xchg(oldest, Relaxed) == oldest && oldest != Self::IDLE;
-        let waited = match stuck {
-            true => self.waited.load(Relaxed) + WATCHDOG_PERIOD,
-            false => 0,
-        };
-        self.waited.store(waited, Relaxed);
-
-        if waited >= STALL_TIMEOUT {
-            sender.counters.count(Counter::SendStalls);
-            self.engine.fail(
-                &mut sender,
-                fmt!("no send completed for {} ms", STALL_TIMEOUT),
-            );
-            drop(sender);
-            self.engine.close();
         }
     }
 }

@@ -3,7 +3,11 @@
 use super::Random;
 use crate::{
     admission::Lacks,
-    sizes::Sizes, //
+    sizes::{
+        refill_batch,
+        Depth,
+        Sizes, //
+    }, //
 };
 use kernel::{
     ib::Capabilities,
@@ -22,10 +26,10 @@ const ROOMY: Capabilities = Capabilities {
     completion_vectors: 1,
 };
 
-fn sizes(send_slots: usize, recv_buffers: usize) -> Sizes {
+fn sizes(slots: usize, receives: usize, fixed: bool) -> Sizes {
     Sizes {
-        send_slots: send_slots as u32,
-        recv_buffers: recv_buffers as u32,
+        slots: Depth::of_slots(slots as u32, fixed),
+        receives: Depth::of_receives(receives as u32, fixed),
     }
 }
 
@@ -39,10 +43,30 @@ mod tests {
 
     #[test]
     fn the_deepest_link_has_room_for_everything() {
-        let deepest = sizes(2048, 2048);
+        let deepest = sizes(2048, 2048, true);
         assert_eq!(deepest.fit(&ROOMY), Ok(deepest));
-        assert_eq!(deepest.send_depth(), 3 * 2048 + 2);
-        assert_eq!(deepest.cq_entries(), 4 * 2048 + 2);
+        assert_eq!(deepest.send_depth(), 3 * 2048 + 3);
+        assert_eq!(deepest.cq_entries(), 4 * 2048 + 3);
+    }
+
+    #[test]
+    fn only_a_depth_that_nobody_chose_grows() {
+        assert_eq!(sizes(16, 48, true).slots, Depth::fixed(16));
+        assert_eq!(sizes(16, 48, true).receives, Depth::fixed(48));
+        assert_eq!(
+            sizes(16, 48, false).slots,
+            Depth {
+                least: 16,
+                most: 255
+            }
+        );
+        assert_eq!(
+            sizes(16, 48, false).receives,
+            Depth {
+                least: 48,
+                most: 512
+            }
+        );
     }
 
     #[test]
@@ -56,15 +80,24 @@ mod tests {
                 max_cq_entries: random.below(scale) as u32,
                 ..ROOMY
             };
-            let wanted = sizes(2 + random.below(2047), 2 + random.below(2047));
+            let wanted = sizes(
+                2 + random.below(2047),
+                2 + random.below(2047),
+                scale % 3 == 1,
+            );
 
             let fitted = wanted.fit(&device);
             assert_eq!(fitted.is_ok(), Lacks::of(&device).is_none());
             if let Ok(fitted) = fitted {
                 admitted += 1;
-                assert!((2..=wanted.send_slots).contains(&fitted.send_slots));
-                assert!((2..=wanted.recv_buffers).contains(&fitted.recv_buffers));
-                assert!(fitted.send_depth().max(fitted.recv_buffers) <= device.max_queue_depth);
+                for (got, asked) in [
+                    (fitted.slots, wanted.slots),
+                    (fitted.receives, wanted.receives),
+                ] {
+                    assert!((2..=asked.least).contains(&got.least));
+                    assert!((got.least..=asked.most).contains(&got.most));
+                }
+                assert!(fitted.send_depth().max(fitted.receives.most) <= device.max_queue_depth);
                 assert!(fitted.cq_entries() <= device.max_cq_entries);
             }
         }
@@ -73,8 +106,8 @@ mod tests {
 
     #[test]
     fn a_refill_never_waits_for_the_last_receive() {
-        assert_eq!(sizes(16, 48).refill_batch(), 6);
-        assert!((2..=2048).all(|depth| (1..depth).contains(&sizes(2, depth).refill_batch())));
+        assert_eq!(refill_batch(48), 6);
+        assert!((2..=2048).all(|depth| (1..depth).contains(&refill_batch(depth))));
     }
 
     #[test]

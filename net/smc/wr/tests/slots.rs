@@ -21,7 +21,7 @@ mod tests {
     #[test]
     fn every_slot_is_handed_out_once_lowest_first() -> Result {
         for len in [0, 1, 2, 63, 64, 65, 2048] {
-            let mut pool = Pool::new(len, Ok)?;
+            let mut pool = Pool::new(len, len, Ok)?;
             assert!((0..len).all(|index| pool.take() == Some(index)));
             assert_eq!(pool.take(), None);
         }
@@ -30,7 +30,7 @@ mod tests {
 
     #[test]
     fn a_slot_cannot_be_returned_twice() -> Result {
-        let mut pool = Pool::new(1, Ok)?;
+        let mut pool = Pool::new(1, 1, Ok)?;
         assert_eq!(pool.put(0), Wake::Nobody);
         assert_eq!(pool.put(7), Wake::Nobody);
         assert_eq!(pool.take(), Some(0));
@@ -40,7 +40,7 @@ mod tests {
 
     #[test]
     fn a_newcomer_cannot_overtake_a_waiter() -> Result {
-        let mut pool = Pool::new(2, Ok)?;
+        let mut pool = Pool::new(2, 2, Ok)?;
         assert_eq!((pool.take(), pool.take()), (Some(0), Some(1)));
         pool.start_waiting();
         assert_eq!(pool.take_promised(), None);
@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn a_waiter_that_leaves_passes_its_slot_on() -> Result {
-        let mut pool = Pool::new(1, Ok)?;
+        let mut pool = Pool::new(1, 1, Ok)?;
         assert_eq!(pool.take(), Some(0));
         pool.start_waiting();
         pool.start_waiting();
@@ -69,11 +69,33 @@ mod tests {
     }
 
     #[test]
+    fn a_pool_grows_to_its_limit_and_shrinks_when_idle() -> Result {
+        let mut pool = Pool::new(1, 3, Ok)?;
+        assert_eq!(pool.take(), Some(0));
+        assert_eq!(pool.grow(|_| Err(ENOMEM)), None);
+        assert_eq!(
+            (pool.grow(Ok), pool.grow(Ok), pool.grow(Ok)),
+            (Some(1), Some(2), None)
+        );
+
+        assert_eq!(pool.put(2), Wake::Nobody);
+        pool.trim();
+        assert_eq!((pool.len(), pool.in_use()), (3, 2));
+        pool.trim();
+        assert_eq!((pool.len(), pool.in_use()), (2, 2));
+
+        assert_eq!((pool.put(0), pool.put(1)), (Wake::Nobody, Wake::Nobody));
+        pool.trim();
+        assert_eq!((pool.take(), pool.take()), (Some(0), None));
+        Ok(())
+    }
+
+    #[test]
     fn random_use_loses_no_slot_and_no_wake_up() -> Result {
         const LEN: usize = 3;
 
         let mut random = Random(0x5eed);
-        let mut pool = Pool::new(LEN, Ok)?;
+        let mut pool = Pool::new(LEN, LEN, Ok)?;
         let mut held = KVec::new();
         let (mut asleep, mut woken) = (0usize, 0usize);
 

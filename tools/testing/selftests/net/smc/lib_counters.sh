@@ -39,8 +39,8 @@ counters_check_depths()
 {
 	[ "$layer" = rust ] || return 0
 	for counters_file in "$COUNTERS_DIR"/*/link-*; do
-		if ! grep -qx "send_slots $1" "$counters_file" ||
-		   ! grep -qx "recv_buffers $2" "$counters_file"; then
+		if ! grep -qx "send_slots_max $1" "$counters_file" ||
+		   ! grep -qx "recv_buffers_max $2" "$counters_file"; then
 			die "not depths $1 and $2: $(cat "$counters_file")"
 		fi
 	done

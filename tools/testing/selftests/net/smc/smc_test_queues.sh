@@ -35,9 +35,19 @@ with_depth()
 case_depth_2() { with_depth 2 8; }
 case_depth_2048() { with_depth 2048 32; }
 
+# The Rust layer lets a depth that nobody chose follow the load.
 case_depth_default()
 {
 	rewire 1
+	check_depths 255 512 32
+}
+
+# A choice holds even if it is the default's value.
+case_depth_default_chosen()
+{
+	rewire 1
+	smc_sysctl smcr_max_send_wr 16
+	smc_sysctl smcr_max_recv_wr 48
 	check_depths 16 48 32
 }
 
@@ -51,4 +61,4 @@ case_virtual_buffers()
 	expect 2 groups "buffers=virtual $OURS"
 }
 
-run_cases "depth_2 depth_default depth_2048 virtual_buffers" "$@"
+run_cases "depth_2 depth_default depth_default_chosen depth_2048 virtual_buffers" "$@"

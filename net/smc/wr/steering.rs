@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which completion vector a new link gets.
+
+use kernel::prelude::*;
+
+pub(crate) const MAX_ENTRIES: usize = 256;
+
+/// An indirection table. Links take its entries in turn, and keep their vector for life, which is
+/// what keeps a link's messages in order.
+pub(crate) struct Steering {
+    /// A power of two of them, each below `vectors`.
+    table: KVec<u32>,
+    vectors: u32,
+    next: usize,
+}
+
+impl Steering {
+    /// Spreads links evenly.
+    pub(crate) fn new(vectors: u32) -> Result<Self> {
+        let len = (vectors as usize).clamp(1, MAX_ENTRIES).next_power_of_two();
+        let mut table = KVec::with_capacity(len, GFP_KERNEL)?;
+        for entry in 0..len as u32 {
+            table.push_within_capacity(entry % vectors.max(1))?;
+        }
+        Ok(Self {
+            table,
+            vectors,
+            next: 0,
+        })
+    }
+
+    pub(crate) fn vectors(&self) -> u32 {
+        self.vectors
+    }
+
+    pub(crate) fn table(&self) -> &[u32] {
+        &self.table
+    }
+
+    /// Replaces the table, and starts again at its first entry.
+    ///
+    /// Fails with `EINVAL` unless its length is a power of two up to [`MAX_ENTRIES`], and with
+    /// `ERANGE` if it names a vector that the device lacks.
+    pub(crate) fn set(&mut self, entries: &[u32]) -> Result {
+        if !entries.len().is_power_of_two() || entries.len() > MAX_ENTRIES {
+            return Err(EINVAL);
+        }
+        if entries.iter().any(|&vector| vector >= self.vectors) {
+            return Err(ERANGE);
+        }
+        let mut table = KVec::new();
+        table.extend_from_slice(entries, GFP_KERNEL)?;
+        (self.table, self.next) = (table, 0);
+        Ok(())
+    }
+
+    pub(crate) fn next_vector(&mut self) -> u32 {
+        let entry = self.next & (self.table.len() - 1);
+        self.next = entry + 1;
+        self.table.get(entry).copied().unwrap_or(0)
+    }
+}
+
+/// Reads vector numbers that are separated by white space or commas.
+pub(crate) fn parse(text: &str) -> Result<KVec<u32>> {
+    let mut entries = KVec::new();
+    for word in text.split(|c: char| c == ',' || c.is_whitespace()) {
+        if !word.is_empty() {
+            entries.push(word.parse().map_err(|_| EINVAL)?, GFP_KERNEL)?;
+        }
+    }
+    Ok(entries)
+}

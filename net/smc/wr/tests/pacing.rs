@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use super::Random;
+use crate::{
+    batching::Batcher,
+    moderation::Moderation,
+    steering::{
+        parse,
+        Steering, //
+    }, //
+};
+use kernel::prelude::*;
+
+/// Returns a batcher with one chain in flight, that has seen `flows` connections take turns.
+fn after_traffic(flows: u32) -> Batcher {
+    let mut batcher = Batcher::default();
+    for message in 0..128 {
+        batcher.holds_back(message % flows, 64);
+    }
+    batcher.posted();
+    batcher
+}
+
+#[kunit_tests(smc_wr_pacing)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_connections_never_wait() {
+        for flows in [1, 2, 8] {
+            let mut batcher = after_traffic(flows);
+            assert!(!batcher.holds_back(0, 64));
+            assert_eq!(Moderation::at(8, batcher.flows()), Moderation::default());
+        }
+    }
+
+    #[test]
+    fn many_connections_share_a_chain_unless_they_write_much() {
+        let mut batcher = after_traffic(64);
+        assert!(Moderation::at(0, batcher.flows()).count > 1);
+        assert!(!batcher.holds_back(1, 65536));
+        assert!(batcher.holds_back(2, 64));
+        assert!(batcher.completed());
+    }
+
+    #[test]
+    fn no_message_waits_without_a_completion_to_come() {
+        let mut random = Random(0xba7c4);
+        let mut batcher = Batcher::default();
+        let (mut in_flight, mut waiting, mut waited) = (0, 0, 0);
+
+        for _ in 0..20_000 {
+            let post = if in_flight > 0 && random.below(20) == 0 {
+                in_flight -= 1;
+                assert_eq!(batcher.completed(), waiting != 0);
+                waiting != 0
+            } else {
+                waiting += 1;
+                !batcher.holds_back(random.below(255) as u32, 64)
+            };
+            if post {
+                batcher.posted();
+                (in_flight, waiting) = (in_flight + 1, 0);
+            }
+            waited += waiting.min(1);
+            assert!(waiting == 0 || in_flight != 0);
+            assert!(waiting < 32);
+        }
+        assert!(waited > 1_000);
+    }
+
+    #[test]
+    fn links_take_the_vectors_in_turn() -> Result {
+        let mut steering = Steering::new(3)?;
+        assert_eq!(steering.table(), [0, 1, 2, 0]);
+        assert_eq!([(); 5].map(|()| steering.next_vector()), [0, 1, 2, 0, 0]);
+
+        steering.set(&parse(" 2,\t1\r\n")?)?;
+        assert_eq!([(); 3].map(|()| steering.next_vector()), [2, 1, 2]);
+        Ok(())
+    }
+
+    #[test]
+    fn a_bad_steering_table_changes_nothing() -> Result {
+        let mut steering = Steering::new(2)?;
+        assert_eq!(steering.set(&[]), Err(EINVAL));
+        assert_eq!(steering.set(&[0, 1, 0]), Err(EINVAL));
+        assert_eq!(steering.set(&[0; 512]), Err(EINVAL));
+        assert_eq!(steering.set(&[0, 2]), Err(ERANGE));
+        assert!(parse("0 -1").is_err());
+        assert_eq!(steering.table(), [0, 1]);
+        Ok(())
+    }
+}
