@@ -86,9 +86,8 @@ port_add_quietly()
 	port_name "$@"
 }
 
-# link_add 0|1 [client|server]: the side that asks for the new SMC link. It must
-# not ask before the other has its port: c1 cannot reach s0, nor c0 s1.
-link_add()
+# cable_add 0|1
+cable_add()
 {
 	# In batches, because starting a program is slow under emulation.
 	ip -n client -batch - <<-END
@@ -102,13 +101,15 @@ link_add()
 		link set s$1 up
 		link set lo up
 	END
-	if [ "${2:-server}" = server ]; then
-		port_add_quietly SMCCLIENT "c$1" client
-		port_add SMCSERVER "s$1" server
-	else
-		port_add_quietly SMCSERVER "s$1" server
-		port_add SMCCLIENT "c$1" client
-	fi
+}
+
+# link_add 0|1. A new port makes its side ask for a new SMC link. That must not
+# happen before the other side has its port: c1 cannot reach s0, nor c0 s1.
+link_add()
+{
+	cable_add "$1"
+	port_add_quietly SMCCLIENT "c$1" client
+	port_add SMCSERVER "s$1" server
 }
 
 # Prints how many links are wired.

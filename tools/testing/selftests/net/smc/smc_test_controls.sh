@@ -37,6 +37,20 @@ case_kernel_error()
 	log_expected="this error is a control"
 }
 
+judge_counters()
+{
+	printf '%s\n' "$@" | awk -v scope=local -f "$here/counters.awk"
+}
+
+case_wrong_counters()
+{
+	must_fail "polls did not move" judge_counters "before polls 5" "polls 5"
+	must_fail "stray_completions is 1" judge_counters "stray_completions 1"
+	must_fail "error_flush is 2" judge_counters "error_flush 2"
+	must_fail "3 messages sent, 2 received" \
+		judge_counters "send_requests 3" "recv_completions 2"
+}
+
 case_smcr_seen()
 {
 	rewire 1
@@ -61,4 +75,4 @@ case_tcp_fallback()
 	expect 0 groups "$OURS"
 }
 
-run_cases "wrong_byte wrong_layer kernel_error smcr_seen tcp_fallback" "$@"
+run_cases "wrong_byte wrong_layer kernel_error wrong_counters smcr_seen tcp_fallback" "$@"

@@ -13,21 +13,14 @@ start_duplex()
 	load_start --mode duplex --conns 4 --size 1,4097,32769 --count 2
 }
 
-wait_for_two_links()
-{
-	wait_for "a second link" has 2 groups "type=symmetric .*$OURS"
-	wait_for "both links to be active" has 4 links 'device=.*_[cs][01] state=active'
-}
-
-# add_link client|server: the side that asks. The keys of the connections'
-# buffers travel in long SMC-Rv2 messages.
+# add_link PNETID NETDEV NAMESPACE: the last port that the second link lacks.
+# The keys of the connections' buffers travel in long SMC-Rv2 messages.
 add_link()
 {
-	rewire 1
 	load_start --conns 8 --size 64,4097 --count 2
 	expect 2 groups "type=single .*$OURS"
-	link_add 1 "$1"
-	wait_for_two_links
+	port_add "$@"
+	wait_for "a second link" has 2 groups "type=symmetric .*$OURS"
 	load_finish local
 
 	start_duplex
@@ -35,16 +28,28 @@ add_link()
 	load_finish local
 }
 
-case_add_link_by_server() { add_link server; }
-case_add_link_by_client() { add_link client; }
+case_add_link_by_server()
+{
+	rewire 1
+	cable_add 1
+	port_add_quietly SMCCLIENT c1 client
+	add_link SMCSERVER s1 server
+}
+
+case_add_link_by_client()
+{
+	rewire 1
+	cable_add 1
+	port_add_quietly SMCSERVER s1 server
+	add_link SMCCLIENT c1 client
+}
 
 # failover COMMAND...: the command breaks the link c0-s0.
 failover()
 {
 	rewire 2
 	start_duplex
-	wait_for_two_links
-	expect 2 links 'device=.*_[cs]0 state=active conns=[1-9]'
+	expect 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
 
 	log_expected='_[cs]0.*(non-flush error status|taking the link down)'
 	"$@"

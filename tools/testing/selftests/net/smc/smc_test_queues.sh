@@ -55,7 +55,12 @@ case_depth_default_chosen()
 case_virtual_buffers()
 {
 	rewire 1
-	smc_sysctl smcr_buf_type 1
+	# Unlike the depths, this comes from the RDMA device's namespace: ours.
+	buf_type=/proc/sys/net/smc/smcr_buf_type
+	old_type=$(cat "$buf_type")
+	trap 'echo "$old_type" >"$buf_type"' EXIT
+	echo 1 >"$buf_type"
+
 	traffic --size "$EDGE_SIZES"
 	mixed_load 8
 	expect 2 groups "buffers=virtual $OURS"
