@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab import paths
-from lab.errors import LabError
+from lab.errors import FULL_DISK_REMEDY, LabError
 from lab.process import SYSTEM_PATH, capture, environment, say, step
 
 BINDGEN_VERSION = "0.73.2"
@@ -24,7 +24,8 @@ BUILD_PACKAGES = (
     *("bc", "bison", "flex", "gcc", "libc6-dev", "libelf-dev", "libssl-dev", "patch", "perl"),
     *("ca-certificates", "debian-archive-keyring", "rsync", "xz-utils"),
 )
-GUEST_PACKAGES = ("busybox-static", "iproute2", "kmod", "qemu-system-x86", "redis-tools")
+GUEST_PACKAGES = ("busybox-static", "iproute2", "kmod", "redis-tools")
+QEMU_PACKAGES = ("qemu-system-x86", "qemu-system-common", "qemu-system-data")
 LINT_PACKAGES = ("python3-venv", "shellcheck")
 
 APT_GET = ("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-q", "-oDPkg::Lock::Timeout=300")
@@ -103,6 +104,40 @@ def install(packages: Sequence[str]) -> None:
         )
 
 
+def _unpack_qemu(root: Path) -> None:
+    say(f"Debian's QEMU conflicts with an installed package, so it goes into {root}")
+    log = paths.cache() / "logs/qemu.log"
+    with paths.published(root) as partial:
+        download = [*APT_GET, "download", *QEMU_PACKAGES]
+        step("Downloading QEMU", download, cwd=partial, log=log, remedy=NETWORK_REMEDY)
+        needs = []
+        for package in sorted(partial.glob("*.deb")):
+            needs += capture(["dpkg-deb", "--field", package, "Depends"])[1].split(",")
+            unpack: list[str | Path] = ["dpkg-deb", "--extract", package, partial]
+            step(f"Unpacking {package.name}", unpack, log=log, remedy=FULL_DISK_REMEDY)
+            package.unlink()
+        install(sorted({need.split()[0] for need in needs if need.strip()} - {*QEMU_PACKAGES}))
+
+
+@functools.cache
+def qemu() -> tuple[str, ...]:
+    """The command that starts QEMU."""
+    root, program = paths.cache() / "tools/qemu", "usr/bin/qemu-system-x86_64"
+    with paths.locked("tools"):
+        if not installed(QEMU_PACKAGES[:1]) and not root.exists():
+            say(f"Installing Debian packages: {' '.join(QEMU_PACKAGES)}")
+            update_package_lists()
+            # A qemu-utils from backports rules out the release's own emulator.
+            trial = [*APT_GET, "install", "--simulate", *APT_INSTALL_OPTIONS, *QEMU_PACKAGES]
+            if capture(trial)[0]:
+                _unpack_qemu(root)
+            else:
+                install(QEMU_PACKAGES)
+    if installed(QEMU_PACKAGES[:1]):
+        return (f"/{program}",)
+    return (str(root / program), "-L", "/usr/share/seabios")
+
+
 def _bindgen() -> Path:
     root = paths.cache() / "tools/bindgen"
     if not root.exists():
@@ -124,6 +159,7 @@ def toolchain() -> Toolchain:
     """Install all that building and booting need."""
     require_supported(platform.freedesktop_os_release(), platform.machine())
     install([*BUILD_PACKAGES, *GUEST_PACKAGES, *RUST_PACKAGES])
+    qemu()
     # Inlining the C helpers into Rust needs a clang with rustc's own LLVM.
     _, about = capture(["rustc", "-vV"])
     found = re.search(r"^LLVM version: (\d+)", about, re.MULTILINE)

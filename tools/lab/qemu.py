@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from lab import paths
+from lab import host, paths
 from lab.process import has_ended, say, started
 
 ACCELERATORS = ("auto", "kvm", "tcg")
@@ -27,7 +27,8 @@ def base_command(kernel: Path, accelerator: str, arguments: Sequence[str] = ()) 
     return [
         # QEMU ends with us, even if we are killed.
         *("setpriv", "--pdeathsig", "KILL"),
-        *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
+        *host.qemu(),
+        *("-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-nic", "none", "-accel", accelerator),
         *("-cpu", "host" if accelerator == "kvm" else "qemu64,+rdrand"),
         *("-kernel", str(kernel), "-append", " ".join([*KERNEL_ARGUMENTS, *arguments])),
