@@ -19,6 +19,12 @@ __rust_helper bool rust_helper_ib_device_uses_dim(const struct ib_device *dev)
 	return dev->ops.modify_cq && dev->use_cq_dim;
 }
 
+__rust_helper bool rust_helper_rdma_is_port_valid(const struct ib_device *dev,
+						  u32 port)
+{
+	return rdma_is_port_valid(dev, port);
+}
+
 __rust_helper bool rust_helper_rdma_protocol_roce(const struct ib_device *dev,
 						  u32 port)
 {
@@ -37,6 +43,13 @@ __rust_helper int rust_helper_ib_post_recv(struct ib_qp *qp,
 					   const struct ib_recv_wr **bad_wr)
 {
 	return ib_post_recv(qp, wr, bad_wr);
+}
+
+__rust_helper int rust_helper_ib_post_srq_recv(struct ib_srq *srq,
+					       const struct ib_recv_wr *wr,
+					       const struct ib_recv_wr **bad_wr)
+{
+	return ib_post_srq_recv(srq, wr, bad_wr);
 }
 
 __rust_helper int rust_helper_ib_poll_cq(struct ib_cq *cq, int count,

@@ -2,6 +2,8 @@
 
 //! RDMA verbs, for modules that use an RDMA device.
 //!
+//! A [`Client`] is told of devices, and makes everything else from them.
+//!
 //! Ownership follows the hardware's:
 //!
 //! - Each object keeps alive the ones it was made from, so none is freed while in use. A
@@ -43,22 +45,37 @@
 //! ```
 
 mod buffer;
+mod client;
 mod completion;
 mod cq;
+mod datagram_queue;
 mod device;
+mod device_events;
 mod event;
 mod path;
 mod pd;
+mod port;
 mod qp;
+mod rc;
 mod recv_queue;
+mod region;
 mod request;
 mod request_id;
 mod send_queue;
+mod srq;
+mod table;
+mod ud;
+mod xrc;
 
 pub use buffer::{
     RecvBuffer,
     Rejected,
     SendBuffer, //
+};
+pub use client::{
+    Client,
+    ClientRegistration,
+    ClientSlot, //
 };
 pub use completion::{
     Completion,
@@ -70,12 +87,22 @@ pub use completion::{
 pub use cq::{
     CompletionBatch,
     CompletionHandler,
-    Cq, //
+    Cq,
+    ModerationLimits, //
+};
+pub use datagram_queue::{
+    Datagram,
+    DatagramQueue,
+    Destination, //
 };
 pub use device::{
     Capabilities,
     Device,
     DeviceName, //
+};
+pub use device_events::{
+    DeviceEventHandler,
+    DeviceEvents, //
 };
 pub use event::{
     Event,
@@ -88,13 +115,28 @@ pub use path::{
     Retry, //
 };
 pub use pd::Pd;
+pub use port::{
+    Gid,
+    Port,
+    PortState,
+    RoceVersion, //
+};
 pub use qp::{
     state,
+    NoSrq,
     Qp,
-    QpLimits,
+    QpKey,
+    QpLimits, //
+};
+pub use rc::{
+    OnSrq,
     Rc, //
 };
 pub use recv_queue::RecvQueue;
+pub use region::{
+    Region,
+    RemoteAddress, //
+};
 pub use request::{
     Access,
     Registration,
@@ -102,3 +144,18 @@ pub use request::{
     Write, //
 };
 pub use send_queue::SendQueue;
+pub use srq::{
+    Srq,
+    SrqState, //
+};
+pub use table::PostCounts;
+pub use ud::{
+    AddressHandle,
+    Ud, //
+};
+pub use xrc::{
+    XrcInitiator,
+    XrcSrq,
+    XrcTarget,
+    Xrcd, //
+};

@@ -22,6 +22,14 @@ pub struct Rejected<T> {
     pub buffer: T,
 }
 
+impl<T> Rejected<T> {
+    #[inline]
+    pub(super) fn no_room(buffer: T) -> Self {
+        let error = ENOSPC;
+        Self { error, buffer }
+    }
+}
+
 impl<T> From<Rejected<T>> for Error {
     #[inline]
     fn from(rejected: Rejected<T>) -> Self {
@@ -35,9 +43,9 @@ impl<T> From<Rejected<T>> for Error {
 ///
 /// `data` is mapped for `device` at `address`, is never reallocated, and has at most `u32::MAX`
 /// bytes.
-struct Mapping<const TO_DEVICE: bool> {
+pub(super) struct Mapping<const TO_DEVICE: bool> {
     data: KVec<u8>,
-    address: u64,
+    pub(super) address: u64,
     device: ARef<Device>,
 }
 
@@ -48,7 +56,7 @@ impl<const TO_DEVICE: bool> Mapping<TO_DEVICE> {
         bindings::dma_data_direction::DMA_FROM_DEVICE
     };
 
-    fn new(device: &Device, len: usize, flags: Flags) -> Result<Self> {
+    pub(super) fn new(device: &Device, len: usize, flags: Flags) -> Result<Self> {
         if len == 0 || len > i32::MAX as usize {
             return Err(EINVAL);
         }
@@ -101,6 +109,30 @@ impl<const TO_DEVICE: bool> Mapping<TO_DEVICE> {
         let (device, len) = (self.device.as_raw(), len.min(self.data.len()));
         // SAFETY: The range is within the mapping, and `&mut self` rules out borrows of the data.
         unsafe { bindings::ib_dma_sync_single_for_cpu(device, self.address, len, Self::DIRECTION) };
+    }
+}
+
+impl Mapping<false> {
+    pub(super) fn as_ptr(&self) -> *const u8 {
+        self.data.as_ptr()
+    }
+
+    /// Copies out bytes that the device may be writing.
+    pub(super) fn copy_out(&mut self, offset: usize, to: &mut [u8]) -> Result {
+        let end = offset.checked_add(to.len()).ok_or(EINVAL)?;
+        if end > self.data.len() {
+            return Err(EINVAL);
+        }
+        if !to.is_empty() {
+            self.sync_for_cpu(end);
+            for (byte, index) in to.iter_mut().zip(offset..) {
+                // SAFETY: The index is below `end`. As for coherent DMA memory, a volatile read
+                // may race with the device, and any value is a valid byte.
+                *byte = unsafe { self.as_ptr().add(index).read_volatile() };
+            }
+            self.sync_for_device(end);
+        }
+        Ok(())
     }
 }
 
@@ -176,6 +208,9 @@ pub struct RecvBuffer {
 }
 
 impl RecvBuffer {
+    /// The bytes that a UD QP puts before a payload, for the packet's network header.
+    pub const DATAGRAM_HEADER: usize = 40;
+
     /// Allocates physically contiguous room on `device` for a message of up to `capacity` bytes.
     pub fn new(device: &Device, capacity: usize) -> Result<Self> {
         Self::with_flags(device, capacity, GFP_KERNEL)
@@ -196,21 +231,34 @@ impl RecvBuffer {
         self.mapping.data.get(..self.received).unwrap_or_default()
     }
 
+    /// Returns the payload of the message that was last received on a UD QP.
+    #[inline]
+    pub fn datagram(&self) -> &[u8] {
+        self.message()
+            .get(Self::DATAGRAM_HEADER..)
+            .unwrap_or_default()
+    }
+
     /// Returns the length of the longest message that fits.
     #[inline]
     pub fn capacity(&self) -> usize {
         self.mapping.data.len()
     }
 
-    /// Lets `device` write the buffer, and returns its DMA address.
+    /// Checks that `device` can write the buffer.
     #[inline]
-    pub(super) fn give_to_device(&mut self, device: &Device) -> Result<u64> {
-        self.mapping.check(device, 0)?;
+    pub(super) fn check(&self, device: &Device) -> Result {
+        self.mapping.check(device, 0)
+    }
+
+    /// Lets the device write the buffer, and returns its DMA address.
+    #[inline]
+    pub(super) fn give_to_device(&mut self) -> u64 {
         if self.received != 0 {
             self.mapping.sync_for_device(self.received);
             self.received = 0;
         }
-        Ok(self.mapping.address)
+        self.mapping.address
     }
 
     /// Makes a message of `len` bytes visible to the CPU. Fails if that cannot have fitted.

@@ -2,7 +2,10 @@
 
 //! Work completions.
 
-use super::request_id::RequestId;
+use super::{
+    request_id::RequestId,
+    QpKey, //
+};
 use crate::{
     bindings,
     fmt,
@@ -15,7 +18,7 @@ use crate::{
 /// back once. The direction comes from the request's id: the opcode of a failed completion is
 /// undefined, and is never read.
 pub enum Completion {
-    /// For a [`SendQueue`](super::SendQueue).
+    /// For a [`SendQueue`](super::SendQueue) or a [`DatagramQueue`](super::DatagramQueue).
     Send(SendCompletion),
     /// For a [`RecvQueue`](super::RecvQueue).
     Recv(RecvCompletion),
@@ -33,6 +36,8 @@ impl Completion {
                 id,
                 status,
                 len: wc.byte_len,
+                qp: QpKey(wc.qp.addr()),
+                source_qp: wc.src_qp,
             })
         } else {
             Self::Send(SendCompletion { id, status })
@@ -52,6 +57,22 @@ pub struct RecvCompletion {
     pub(super) status: Status,
     /// Undefined unless `status` is success.
     pub(super) len: u32,
+    qp: QpKey,
+    source_qp: u32,
+}
+
+impl RecvCompletion {
+    /// Returns the QP that, by the device's word, took the receive. It may be gone by now.
+    #[inline]
+    pub fn qp(&self) -> QpKey {
+        self.qp
+    }
+
+    /// Returns the number of the QP that sent a datagram. It means nothing on other transports.
+    #[inline]
+    pub fn source_qp(&self) -> Option<u32> {
+        self.status.is_success().then_some(self.source_qp)
+    }
 }
 
 /// Why a queue refused a completion. The queue is unchanged.
@@ -129,10 +150,13 @@ impl Status {
     pub const FLUSHED: Self = Self(bindings::ib_wc_status_IB_WC_WR_FLUSH_ERR);
     /// A message did not fit its buffer.
     pub const LOCAL_LENGTH: Self = Self(bindings::ib_wc_status_IB_WC_LOC_LEN_ERR);
+    /// The peer refused a key, an address or a length.
+    pub const REMOTE_ACCESS: Self = Self(bindings::ib_wc_status_IB_WC_REM_ACCESS_ERR);
 
     const UNKNOWN: usize = bindings::ib_wc_status_IB_WC_GENERAL_ERR as usize + 1;
 
-    /// Returns whether the request was carried out. Anything else puts an RC QP in the error state.
+    /// Returns whether the request was carried out. After anything else, give an RC QP up: as a
+    /// rule the device has put it in the error state, but hns has one error that does not.
     #[inline]
     pub fn is_success(self) -> bool {
         self == Self::SUCCESS

@@ -31,6 +31,15 @@ pub trait CompletionHandler: EventHandler {
     fn notify(&self);
 }
 
+/// The most that [`Cq::set_moderation`] takes on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModerationLimits {
+    /// In completions.
+    pub count: u16,
+    /// In microseconds.
+    pub period_us: u16,
+}
+
 /// A completion queue.
 ///
 /// It must have an entry for every request that its queues can hold, since a flush completes
@@ -67,6 +76,23 @@ impl Cq {
             return Err(EINVAL);
         }
 
+        let mut cq = Self::create(device, entries, vector, handler.clone())?;
+        // SAFETY: The CQ is valid, and nothing resizes it.
+        let granted = unsafe { (*cq.raw).cqe } as u32;
+        // hns rounds up to a power of two, and then promises one entry less. mana reports nothing.
+        if (1..entries).contains(&granted) && entries < limits.max_cq_entries {
+            cq = Self::create(device, entries + 1, vector, handler)?;
+        }
+        Ok(Arc::new(cq, GFP_KERNEL)?)
+    }
+
+    /// `device` must have kernel verbs.
+    fn create<H: CompletionHandler>(
+        device: &Device,
+        entries: u32,
+        vector: u32,
+        handler: Arc<H>,
+    ) -> Result<Self> {
         let attr = bindings::ib_cq_init_attr {
             cqe: entries,
             comp_vector: vector,
@@ -85,12 +111,11 @@ impl Cq {
             )
         })?;
         // INVARIANT: The CQ was just created on `device`, with `handler` as its context.
-        let cq = Self {
+        Ok(Self {
             raw,
             _handler: handler,
             device: device.into(),
-        };
-        Ok(Arc::new(cq, GFP_KERNEL)?)
+        })
     }
 
     /// Takes up to `N` completions. Fewer means that the CQ was empty.
@@ -127,18 +152,20 @@ impl Cq {
 
     /// Holds the notification back until `count` completions have come, or `period_us` has passed.
     ///
-    /// Sleeps. Fails with `EOPNOTSUPP` if the device cannot.
+    /// Sleeps. Fails with `EOPNOTSUPP` if the device cannot, and with `EINVAL` beyond its
+    /// [`Capabilities`](super::Capabilities).
     pub fn set_moderation(&self, count: u16, period_us: u16) -> Result {
+        let most = self.device.capabilities().moderation.ok_or(EOPNOTSUPP)?;
+        if count > most.count || period_us > most.period_us {
+            return Err(EINVAL);
+        }
         // SAFETY: The CQ is valid.
         to_result(unsafe { bindings::rdma_set_cq_moderation(self.raw, count, period_us) })
     }
 
     /// Returns the CQ for a queue on `device` to complete on.
     pub(super) fn raw_for(&self, device: &Device) -> Result<*mut bindings::ib_cq> {
-        match core::ptr::eq(device, &*self.device) {
-            true => Ok(self.raw),
-            false => Err(EXDEV),
-        }
+        device.require_same(&self.device).map(|()| self.raw)
     }
 }
 

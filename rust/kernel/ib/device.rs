@@ -2,6 +2,10 @@
 
 //! RDMA devices and what they can do.
 
+use super::{
+    ModerationLimits,
+    Port, //
+};
 use crate::{
     bindings,
     fmt,
@@ -75,15 +79,32 @@ impl Device {
     pub fn capabilities(&self) -> Capabilities {
         let raw = self.as_raw();
         // SAFETY: The device is valid, and these fields do not change while it is registered.
-        let (attrs, ops, ports) = unsafe { (&(*raw).attrs, &(*raw).ops, (*raw).phys_port_cnt) };
-        let extensions = bindings::ib_device_cap_flags_IB_DEVICE_MEM_MGT_EXTENSIONS as u64;
+        let (attrs, ops) = unsafe { (&(*raw).attrs, &(*raw).ops) };
+        let has = |flag: bindings::ib_device_cap_flags| attrs.device_cap_flags & flag as u64 != 0;
+        let kernel_verbs = self.require_kernel_verbs().is_ok();
+        // The core calls most of the optional verbs without looking, so a feature needs them all.
+        let srq = attrs.max_srq != 0
+            && attrs.max_srq_sge != 0
+            && ops.create_srq.is_some()
+            && ops.post_srq_recv.is_some()
+            && ops.destroy_srq.is_some();
+        let moderation = ModerationLimits {
+            count: attrs.cq_caps.max_cq_moderation_count,
+            period_us: attrs.cq_caps.max_cq_moderation_period,
+        };
 
         Capabilities {
-            // SAFETY: The device is valid.
-            kernel_verbs: unsafe { bindings::ib_device_has_kverbs(raw) },
-            // SAFETY: The device is valid, and has data for each port from 1 to `ports`.
-            roce: (1..=ports).any(|port| unsafe { bindings::rdma_protocol_roce(raw, port) }),
-            fast_registration: attrs.device_cap_flags & extensions != 0
+            kernel_verbs,
+            roce: self.ports().any(Port::is_roce),
+            address_handles: ops.create_ah.is_some() && ops.destroy_ah.is_some(),
+            xrc: kernel_verbs
+                && has(bindings::ib_device_cap_flags_IB_DEVICE_XRC)
+                && ops.alloc_xrcd.is_some()
+                && ops.dealloc_xrcd.is_some(),
+            moderation: (ops.modify_cq.is_some() && moderation.count != 0).then_some(moderation),
+            max_srq_depth: if srq { attrs.max_srq_wr } else { 0 },
+            max_region_pages: attrs.max_fast_reg_page_list_len,
+            fast_registration: has(bindings::ib_device_cap_flags_IB_DEVICE_MEM_MGT_EXTENSIONS)
                 && ops.alloc_mr.is_some()
                 && ops.map_mr_sg.is_some(),
             max_queue_depth: attrs.max_qp_wr,
@@ -101,13 +122,9 @@ impl Device {
         unsafe { bindings::ib_device_uses_dim(self.as_raw()) }
     }
 
-    /// Fails for a port that the device does not have. Drivers index their tables by it.
-    pub(super) fn require_port(&self, port: u32) -> Result {
-        // SAFETY: The device is valid, and this field does not change while it is registered.
-        match (1..=unsafe { (*self.as_raw()).phys_port_cnt }).contains(&port) {
-            true => Ok(()),
-            false => Err(EINVAL),
-        }
+    /// Fails for another device, whose objects this one's driver would take for its own.
+    pub(super) fn require_same(&self, other: &Self) -> Result {
+        core::ptr::eq(self, other).then_some(()).ok_or(EXDEV)
     }
 
     /// Fails for a device that serves only user space: its verbs may be null pointers.
@@ -146,6 +163,16 @@ pub struct Capabilities {
     pub roce: bool,
     /// It can register memory with a work request.
     pub fast_registration: bool,
+    /// It has the address handles that a UD QP sends with.
+    pub address_handles: bool,
+    /// It has XRC domains and QPs.
+    pub xrc: bool,
+    /// The most that a CQ can be moderated by, if it can be.
+    pub moderation: Option<ModerationLimits>,
+    /// The most requests that an SRQ can hold, or 0 if it has no SRQs.
+    pub max_srq_depth: u32,
+    /// The most pages that a fast registration can cover.
+    pub max_region_pages: u32,
     /// The most requests that a send or receive queue can hold.
     pub max_queue_depth: u32,
     /// The most segments that a send request can gather.

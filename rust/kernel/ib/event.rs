@@ -10,7 +10,7 @@ use crate::{
 
 /// Something that happened to an object outside of any request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Event(bindings::ib_event_type);
+pub struct Event(pub(super) bindings::ib_event_type);
 
 impl Event {
     /// The CQ overflowed or broke.
@@ -21,12 +21,44 @@ impl Event {
     pub const QP_REQUEST_ERROR: Self = Self(bindings::ib_event_type_IB_EVENT_QP_REQ_ERR);
     /// The peer broke an access rule, and the QP is now in the error state.
     pub const QP_ACCESS_ERROR: Self = Self(bindings::ib_event_type_IB_EVENT_QP_ACCESS_ERR);
+    /// A failed QP will take nothing more from its SRQ. It can come more than once.
+    pub const LAST_RECEIVE: Self = Self(bindings::ib_event_type_IB_EVENT_QP_LAST_WQE_REACHED);
+    /// The SRQ has fallen below its limit, which is now disarmed.
+    pub const SRQ_LIMIT: Self = Self(bindings::ib_event_type_IB_EVENT_SRQ_LIMIT_REACHED);
+    /// The SRQ broke.
+    pub const SRQ_ERROR: Self = Self(bindings::ib_event_type_IB_EVENT_SRQ_ERR);
+    /// The device broke.
+    pub const DEVICE_FATAL: Self = Self(bindings::ib_event_type_IB_EVENT_DEVICE_FATAL);
+    /// The port can carry traffic.
+    pub const PORT_ACTIVE: Self = Self(bindings::ib_event_type_IB_EVENT_PORT_ACTIVE);
+    /// The port can no longer carry traffic.
+    pub const PORT_ERROR: Self = Self(bindings::ib_event_type_IB_EVENT_PORT_ERR);
+    /// The port's GID table has changed.
+    pub const GID_CHANGE: Self = Self(bindings::ib_event_type_IB_EVENT_GID_CHANGE);
 
     /// Returns whether the object is of no further use.
     pub fn is_fatal(self) -> bool {
         matches!(
             self,
-            Self::CQ_ERROR | Self::QP_FATAL | Self::QP_REQUEST_ERROR | Self::QP_ACCESS_ERROR
+            Self::CQ_ERROR
+                | Self::QP_FATAL
+                | Self::QP_REQUEST_ERROR
+                | Self::QP_ACCESS_ERROR
+                | Self::SRQ_ERROR
+                | Self::DEVICE_FATAL
+        )
+    }
+
+    pub(super) fn is_of_port(self) -> bool {
+        matches!(
+            self,
+            Self::PORT_ACTIVE | Self::PORT_ERROR | Self::GID_CHANGE
+        ) || matches!(
+            self.0,
+            bindings::ib_event_type_IB_EVENT_LID_CHANGE
+                | bindings::ib_event_type_IB_EVENT_PKEY_CHANGE
+                | bindings::ib_event_type_IB_EVENT_SM_CHANGE
+                | bindings::ib_event_type_IB_EVENT_CLIENT_REREGISTER
         )
     }
 }

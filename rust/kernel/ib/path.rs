@@ -15,6 +15,7 @@ use crate::{
 /// use kernel::ib::Mtu;
 ///
 /// assert_eq!(Mtu::try_from(3), Ok(Mtu::Bytes1024));
+/// assert_eq!(Mtu::Bytes1024.bytes(), 1024);
 /// assert_eq!(Mtu::try_from(0), Err(EINVAL));
 /// assert_eq!(Mtu::try_from(6), Err(EINVAL));
 /// ```
@@ -31,6 +32,13 @@ pub enum Mtu {
     Bytes2048 = bindings::ib_mtu_IB_MTU_2048,
     /// 4096 bytes.
     Bytes4096 = bindings::ib_mtu_IB_MTU_4096,
+}
+
+impl Mtu {
+    /// Returns the size in bytes.
+    pub fn bytes(self) -> usize {
+        128 << self as u32
+    }
 }
 
 impl TryFrom<bindings::ib_mtu> for Mtu {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs and their states.
+//! Queue pairs and their states: what every transport has in common.
 
 use super::{
+    datagram_queue,
     event,
     pd::OWNER,
     recv_queue,
@@ -13,9 +14,10 @@ use super::{
     EventHandler,
     Pd,
     Peer,
-    RecvQueue,
+    Region,
     Retry,
-    SendQueue, //
+    Srq,
+    Xrcd, //
 };
 use crate::{
     bindings,
@@ -29,10 +31,10 @@ use crate::{
         SetOnce, //
     }, //
 };
-use core::marker::PhantomData;
-
-/// The reliable connected transport.
-pub enum Rc {}
+use core::{
+    marker::PhantomData,
+    ptr, //
+};
 
 /// The states of a [`Qp`], in the order in which it goes through them.
 pub mod state {
@@ -48,36 +50,76 @@ pub mod state {
     pub enum Failed {}
 }
 
+/// Marks a [`Qp`] that takes no receives from an [`Srq`].
+pub enum NoSrq {}
+
 /// The deepest queue, so that a request's place fits in its id.
 pub(super) const MAX_DEPTH: u32 = 1 << 20;
+
+/// The smallest MTU. hns refuses an inline message that is longer than the path's.
+const MAX_INLINE: u32 = 256;
+
+/// QP numbers and packet sequence numbers have 24 bits.
+pub(super) const MAX_NUMBER: u32 = (1 << 24) - 1;
 
 /// The sizes of a [`Qp`].
 #[derive(Clone, Copy, Debug)]
 pub struct QpLimits {
     /// How many requests the send queue holds. Up to 2^20.
     pub send_depth: u32,
-    /// How many requests the receive queue holds. Up to 2^20.
+    /// How many requests the receive queue holds. Up to 2^20. A QP on an SRQ ignores it.
     pub recv_depth: u32,
     /// How many segments a send request gathers: 1 or 2.
     pub send_segments: u32,
-    /// The longest message that is copied into its request, and so needs no DMA read.
+    /// The longest message that is copied into its request, and so needs no DMA read. Up to 256.
     pub max_inline: u32,
+}
+
+/// Tells a [`Qp`] from the others that exist at the same time. A later one can have the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QpKey(pub(super) usize);
+
+/// What dropped queues still had posted.
+#[derive(Default)]
+pub(super) struct Abandoned {
+    pub(super) sends: SetOnce<KVVec<send_queue::Entry>>,
+    pub(super) region: SetOnce<Region>,
+    pub(super) datagrams: SetOnce<KVVec<datagram_queue::Entry>>,
+    pub(super) receives: SetOnce<KVVec<recv_queue::Entry>>,
+}
+
+/// The objects that a QP is made from, beside its PD.
+#[derive(Default)]
+pub(super) struct Parts {
+    pub(super) send_cq: Option<Arc<Cq>>,
+    pub(super) recv_cq: Option<Arc<Cq>>,
+    pub(super) srq: Option<Arc<Srq>>,
+    pub(super) domain: Option<Arc<Xrcd>>,
+}
+
+impl Parts {
+    pub(super) fn on(send_cq: &Arc<Cq>, recv_cq: &Arc<Cq>) -> Self {
+        Self {
+            send_cq: Some(send_cq.clone()),
+            recv_cq: Some(recv_cq.clone()),
+            ..Self::default()
+        }
+    }
 }
 
 /// What a [`Qp`] shares with its queues. Dropping it destroys the QP.
 ///
 /// # Invariants
 ///
-/// `raw` is a QP that this value owns, in `pd` and on `_cqs`, and at least as large as `limits`.
-/// Its context points to `_handler`.
+/// `raw` is a QP that this value owns, made from `pd` and `parts`, and at least as large as
+/// `limits`. Its context points to `handler`.
 pub(super) struct Shared {
     pub(super) raw: *mut bindings::ib_qp,
     pub(super) limits: QpLimits,
-    /// What a dropped queue still had posted. Fields are dropped after the QP is destroyed.
-    pub(super) abandoned_sends: SetOnce<KVVec<send_queue::Entry>>,
-    pub(super) abandoned_receives: SetOnce<KVVec<recv_queue::Entry>>,
-    _handler: Arc<dyn EventHandler>,
-    _cqs: [Arc<Cq>; 2],
+    /// Fields are dropped after the QP is destroyed.
+    pub(super) abandoned: Abandoned,
+    handler: Arc<dyn EventHandler>,
+    parts: Parts,
     pub(super) pd: Arc<Pd>,
 }
 
@@ -91,25 +133,28 @@ unsafe impl Sync for Shared {}
 impl Drop for Shared {
     fn drop(&mut self) {
         // SAFETY: The QP is ours, and nothing else refers to it.
-        let result = unsafe { bindings::ib_destroy_qp_user(self.raw, core::ptr::null_mut()) };
+        let result = unsafe { bindings::ib_destroy_qp_user(self.raw, ptr::null_mut()) };
         if crate::warn_on!(result != 0) {
             // The device may still use all of this.
             core::mem::forget((
-                core::mem::take(&mut self.abandoned_sends),
-                core::mem::take(&mut self.abandoned_receives),
-                self._handler.clone(),
-                self._cqs.clone(),
+                core::mem::take(&mut self.abandoned),
+                core::mem::take(&mut self.parts),
+                self.handler.clone(),
                 self.pd.clone(),
             ));
         }
     }
 }
 
-/// A queue pair of transport `T` in state `S`.
+/// A queue pair of transport `T` in state `S`. `R` is [`OnSrq`](super::OnSrq) or [`NoSrq`].
 ///
 /// The type has the last state that was asked for; the device can move the QP to the error state
 /// at any time. A failed transition consumes the handle. The QP is destroyed once the handle and
 /// both queues are gone.
+///
+/// Creating one fails with `EINVAL` if a size is zero or beyond the device's
+/// [`Capabilities`](super::Capabilities), with `EXDEV` if a part is another device's, and with
+/// `EOPNOTSUPP` if the device has no RoCE port.
 ///
 /// # Examples
 ///
@@ -124,17 +169,25 @@ impl Drop for Shared {
 ///     Ok((sends, receives))
 /// }
 /// ```
-pub struct Qp<T, S> {
-    shared: Arc<Shared>,
-    _type: PhantomData<(T, S)>,
+pub struct Qp<T, S, R = NoSrq> {
+    pub(super) shared: Arc<Shared>,
+    /// 0 until one is chosen.
+    pub(super) port: u32,
+    _type: PhantomData<(T, S, R)>,
 }
 
-impl<T, S> Qp<T, S> {
+impl<T, S, R> Qp<T, S, R> {
     /// Returns the number by which the peer addresses this QP.
     #[inline]
     pub fn number(&self) -> u32 {
         // SAFETY: The QP is valid, and its number never changes.
         unsafe { (*self.shared.raw).qp_num }
+    }
+
+    /// Returns what [`RecvCompletion::qp`](super::RecvCompletion::qp) gives for this QP.
+    #[inline]
+    pub fn key(&self) -> QpKey {
+        QpKey(self.shared.raw.addr())
     }
 
     /// Returns the sizes that were asked for, with the inline size that the device granted.
@@ -144,16 +197,18 @@ impl<T, S> Qp<T, S> {
     }
 
     /// Moves the QP to the error state, in which the device flushes every request.
-    pub fn fail(self) -> Result<Qp<T, state::Failed>> {
+    ///
+    /// Fails with `EINVAL` before INIT.
+    pub fn fail(self) -> Result<Qp<T, state::Failed, R>> {
         self.modify(bindings::ib_qp_state_IB_QPS_ERR, 0, |_| ())
     }
 
-    fn modify<N>(
+    pub(super) fn modify<N>(
         self,
         state: bindings::ib_qp_state,
         mask: bindings::ib_qp_attr_mask,
         fill: impl FnOnce(&mut bindings::ib_qp_attr),
-    ) -> Result<Qp<T, N>> {
+    ) -> Result<Qp<T, N, R>> {
         let mut attr: bindings::ib_qp_attr = pin_init::zeroed();
         attr.qp_state = state;
         fill(&mut attr);
@@ -164,30 +219,37 @@ impl<T, S> Qp<T, S> {
         to_result(unsafe { bindings::ib_modify_qp(self.shared.raw, &mut attr, mask) })?;
         Ok(Qp {
             shared: self.shared,
+            port: self.port,
             _type: PhantomData,
         })
     }
 }
 
-impl Qp<Rc, state::Reset> {
-    /// Creates a QP.
-    ///
-    /// Fails with `EINVAL` if a size is zero or beyond the device's
-    /// [`Capabilities`](super::Capabilities), and with `EXDEV` if a CQ is another device's.
-    pub fn new<H: EventHandler>(
+impl<T, R> Qp<T, state::Reset, R> {
+    /// `parts` must be those that user space gives for `kind`: drivers check little.
+    pub(super) fn create<H: EventHandler>(
         pd: &Arc<Pd>,
-        send_cq: &Arc<Cq>,
-        recv_cq: &Arc<Cq>,
-        limits: QpLimits,
+        kind: bindings::ib_qp_type,
+        port: u32,
+        parts: Parts,
+        mut limits: QpLimits,
         handler: Arc<H>,
     ) -> Result<Self> {
         let device = pd.device();
         let most = device.capabilities();
+        if !most.roce {
+            return Err(EOPNOTSUPP);
+        }
+        let receives = parts.recv_cq.is_some() && parts.srq.is_none();
+        if !receives {
+            limits.recv_depth = 0;
+        }
         let depths = 1..=most.max_queue_depth.min(MAX_DEPTH);
         let segments = 1..=most.max_send_segments.min(MAX_SEGMENTS as u32);
         if !depths.contains(&limits.send_depth)
-            || !depths.contains(&limits.recv_depth)
+            || (receives && !depths.contains(&limits.recv_depth))
             || !segments.contains(&limits.send_segments)
+            || limits.max_inline > MAX_INLINE
         {
             return Err(EINVAL);
         }
@@ -195,76 +257,88 @@ impl Qp<Rc, state::Reset> {
         let mut attr = bindings::ib_qp_init_attr {
             event_handler: Some(event::deliver::<H>),
             qp_context: Arc::as_ptr(&handler).cast_mut().cast(),
-            send_cq: send_cq.raw_for(device)?,
-            recv_cq: recv_cq.raw_for(device)?,
+            send_cq: raw_or_null(&parts.send_cq, |cq| cq.raw_for(device))?,
+            recv_cq: raw_or_null(&parts.recv_cq, |cq| cq.raw_for(device))?,
+            srq: raw_or_null(&parts.srq, |srq| {
+                device.require_same(srq.pd.device()).map(|()| srq.raw)
+            })?,
+            xrcd: raw_or_null(&parts.domain, |domain| domain.raw_for(device))?,
             cap: bindings::ib_qp_cap {
                 max_send_wr: limits.send_depth,
                 max_recv_wr: limits.recv_depth,
                 max_send_sge: limits.send_segments,
-                max_recv_sge: 1,
+                max_recv_sge: receives.into(),
                 max_inline_data: limits.max_inline,
                 max_rdma_ctxs: 0,
             },
             sq_sig_type: bindings::ib_sig_type_IB_SIGNAL_REQ_WR,
-            qp_type: bindings::ib_qp_type_IB_QPT_RC,
+            qp_type: kind,
+            port_num: port,
             ..pin_init::zeroed()
         };
-        // SAFETY: The PD and the CQs are valid and of one device. The context is the `H` that the
-        // callback expects. `Shared` keeps them all alive until the QP has been destroyed.
+        let domain = attr.xrcd;
+        // SAFETY: The PD and the parts are valid and of one device. The context is the `H` that
+        // the callback expects. `Shared` keeps them all alive until the QP has been destroyed.
         let raw = from_err_ptr(unsafe {
             bindings::ib_create_qp_kernel(pd.as_raw(), &mut attr, OWNER.as_char_ptr())
         })?;
+        if !domain.is_null() {
+            // The core sets this only for user space, and mlx4 follows it to modify or destroy.
+            // SAFETY: The QP is valid, and nothing reads the field before the next verb on it.
+            unsafe { (*raw).xrcd = domain };
+        }
 
+        limits.max_inline = attr.cap.max_inline_data.min(MAX_INLINE);
         // INVARIANT: The QP was just created from these parts, and a driver only rounds sizes up.
         let shared = Shared {
             raw,
-            limits: QpLimits {
-                max_inline: attr.cap.max_inline_data,
-                ..limits
-            },
-            abandoned_sends: SetOnce::new(),
-            abandoned_receives: SetOnce::new(),
-            _handler: handler,
-            _cqs: [send_cq.clone(), recv_cq.clone()],
+            limits,
+            abandoned: Abandoned::default(),
+            handler,
+            parts,
             pd: pd.clone(),
         };
         Ok(Self {
             shared: Arc::new(shared, GFP_KERNEL)?,
+            port,
             _type: PhantomData,
         })
     }
 
-    /// Binds the QP to `port`, and says what the peer may do to registered memory through it.
-    pub fn init(self, port: u32, access: Access) -> Result<(Qp<Rc, state::Init>, RecvQueue)> {
+    /// Takes a QP of a connected transport to INIT.
+    pub(super) fn bind(mut self, port: u32, access: Access) -> Result<Qp<T, state::Init, R>> {
         const MASK: bindings::ib_qp_attr_mask = bindings::ib_qp_attr_mask_IB_QP_PKEY_INDEX
             | bindings::ib_qp_attr_mask_IB_QP_PORT
             | bindings::ib_qp_attr_mask_IB_QP_ACCESS_FLAGS;
 
-        self.shared.pd.device().require_port(port)?;
-        let queue = RecvQueue::new(self.shared.clone())?;
-        let qp = self.modify(bindings::ib_qp_state_IB_QPS_INIT, MASK, |attr| {
+        self.shared.pd.device().port(port)?.require_roce()?;
+        self.port = port;
+        self.modify(bindings::ib_qp_state_IB_QPS_INIT, MASK, |attr| {
             attr.port_num = port;
             attr.qp_access_flags = u32::from(access) as c_int;
-        })?;
-        Ok((qp, queue))
+        })
     }
 }
 
-impl Qp<Rc, state::Init> {
-    /// Connects the QP to `peer`, and starts receiving.
-    pub fn ready_to_receive(self, peer: &Peer) -> Result<Qp<Rc, state::Rtr>> {
+impl<T, R> Qp<T, state::Init, R> {
+    /// Takes a QP of a connected transport to RTR. All but an XRC initiator respond to requests.
+    pub(super) fn connect(self, peer: &Peer, responds: bool) -> Result<Qp<T, state::Rtr, R>> {
         const MASK: bindings::ib_qp_attr_mask = bindings::ib_qp_attr_mask_IB_QP_AV
             | bindings::ib_qp_attr_mask_IB_QP_PATH_MTU
             | bindings::ib_qp_attr_mask_IB_QP_DEST_QPN
-            | bindings::ib_qp_attr_mask_IB_QP_RQ_PSN
-            | bindings::ib_qp_attr_mask_IB_QP_MAX_DEST_RD_ATOMIC
-            | bindings::ib_qp_attr_mask_IB_QP_MIN_RNR_TIMER;
+            | bindings::ib_qp_attr_mask_IB_QP_RQ_PSN;
+        const RESPONDER: bindings::ib_qp_attr_mask =
+            bindings::ib_qp_attr_mask_IB_QP_MAX_DEST_RD_ATOMIC
+                | bindings::ib_qp_attr_mask_IB_QP_MIN_RNR_TIMER;
 
-        self.shared.pd.device().require_port(peer.path.port)?;
-        if peer.min_rnr_timer > 31 {
+        if peer.path.port != self.port
+            || peer.min_rnr_timer > 31
+            || peer.qp_number.max(peer.first_psn) > MAX_NUMBER
+        {
             return Err(EINVAL);
         }
-        self.modify(bindings::ib_qp_state_IB_QPS_RTR, MASK, |attr| {
+        let mask = if responds { MASK | RESPONDER } else { MASK };
+        self.modify(bindings::ib_qp_state_IB_QPS_RTR, mask, |attr| {
             attr.ah_attr = peer.path.to_raw();
             attr.path_mtu = peer.mtu as bindings::ib_mtu;
             attr.dest_qp_num = peer.qp_number;
@@ -275,30 +349,31 @@ impl Qp<Rc, state::Init> {
     }
 }
 
-impl Qp<Rc, state::Rtr> {
-    /// Starts sending, with `first_psn` as the sequence number of the first packet.
-    pub fn ready_to_send(
-        self,
-        first_psn: u32,
-        retry: Retry,
-    ) -> Result<(Qp<Rc, state::Rts>, SendQueue<Rc>)> {
+impl<T, R> Qp<T, state::Rtr, R> {
+    /// Takes a QP of a connected transport to RTS.
+    pub(super) fn start(self, first_psn: u32, retry: Retry) -> Result<Qp<T, state::Rts, R>> {
         const MASK: bindings::ib_qp_attr_mask = bindings::ib_qp_attr_mask_IB_QP_SQ_PSN
             | bindings::ib_qp_attr_mask_IB_QP_TIMEOUT
             | bindings::ib_qp_attr_mask_IB_QP_RETRY_CNT
             | bindings::ib_qp_attr_mask_IB_QP_RNR_RETRY
             | bindings::ib_qp_attr_mask_IB_QP_MAX_QP_RD_ATOMIC;
 
-        if retry.timeout > 31 || retry.count > 7 || retry.rnr_count > 7 {
+        if retry.timeout > 31 || retry.count > 7 || retry.rnr_count > 7 || first_psn > MAX_NUMBER {
             return Err(EINVAL);
         }
-        let queue = SendQueue::new(self.shared.clone())?;
-        let qp = self.modify(bindings::ib_qp_state_IB_QPS_RTS, MASK, |attr| {
+        self.modify(bindings::ib_qp_state_IB_QPS_RTS, MASK, |attr| {
             attr.sq_psn = first_psn;
             attr.timeout = retry.timeout;
             attr.retry_cnt = retry.count;
             attr.rnr_retry = retry.rnr_count;
             attr.max_rd_atomic = 1;
-        })?;
-        Ok((qp, queue))
+        })
     }
+}
+
+fn raw_or_null<P, C>(
+    part: &Option<Arc<P>>,
+    raw: impl FnOnce(&P) -> Result<*mut C>,
+) -> Result<*mut C> {
+    part.as_deref().map_or(Ok(ptr::null_mut()), raw)
 }

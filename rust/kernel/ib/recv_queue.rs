@@ -1,129 +1,116 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The receive queue of a QP.
+//! The receive queue of a QP or an SRQ.
 
 use super::{
-    qp::{
-        Shared,
-        MAX_DEPTH, //
+    qp::Shared,
+    request_id::{
+        QueueId,
+        RequestId, //
     },
-    request_id::QueueId,
+    table::{
+        self,
+        Table, //
+    },
+    Pd,
+    PostCounts,
     RecvBuffer,
     RecvCompletion,
     Rejected,
+    Srq,
     Status,
     Unexpected, //
 };
 use crate::{
     bindings,
-    error::to_result,
     prelude::*,
     sync::Arc, //
 };
-use core::ptr;
 
-/// A request and the buffer that it owns.
-pub(super) struct Entry {
-    request: bindings::ib_recv_wr,
-    segment: bindings::ib_sge,
-    /// The entry's index, plus [`MAX_DEPTH`] for each use, so that a repeated completion is told
-    /// from the next one.
-    tag: u32,
-    posted: bool,
-    buffer: Option<RecvBuffer>,
+pub(super) type Entry = table::Entry<bindings::ib_recv_wr, RecvBuffer>;
+
+impl table::Request for bindings::ib_recv_wr {
+    #[inline]
+    fn set_id(&mut self, id: RequestId) {
+        self.__bindgen_anon_1.wr_id = id.0;
+    }
+
+    #[inline]
+    fn link(&mut self, segment: *mut bindings::ib_sge, next: *mut Self) {
+        self.sg_list = segment;
+        self.num_sge = 1;
+        self.next = next;
+    }
 }
 
-// SAFETY: The pointers in a request are followed only by the driver, during a post.
-unsafe impl Send for Entry {}
+/// The object that takes the requests. Each has only ever one [`RecvQueue`].
+pub(super) enum Owner {
+    Qp(Arc<Shared>),
+    Srq(Arc<Srq>),
+}
 
-// SAFETY: Nothing is changed through a shared reference.
-unsafe impl Sync for Entry {}
-
-/// The receive queue of a [`Qp`](super::Qp).
+/// The receive queue of a [`Qp`](super::Qp) or an [`Srq`].
 ///
 /// Buffers are staged one by one, and [`RecvQueue::post`] hands them all to the device with one
-/// doorbell. Each comes back with its own completion.
-///
-/// # Invariants
-///
-/// - Each index of `entries` is in `free`, is in `staged`, or has `posted` set: just one of these.
-///   Both lists have room for every index.
-/// - The device holds no request whose entry does not have `posted` set.
+/// doorbell. Each comes back with its own completion. No method sleeps, so the pollers of an SRQ's
+/// QPs can share the queue under a spinlock.
 pub struct RecvQueue {
-    entries: KVVec<Entry>,
-    free: KVVec<u32>,
-    staged: KVVec<u32>,
-    id: QueueId,
-    qp: Arc<Shared>,
+    table: Table<bindings::ib_recv_wr, RecvBuffer>,
+    owner: Owner,
+    pd: Arc<Pd>,
 }
 
 impl RecvQueue {
-    pub(super) fn new(qp: Arc<Shared>) -> Result<Self> {
-        let depth = qp.limits.recv_depth;
-        let mut entries = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
-        let mut free = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
-        for index in 0..depth {
-            free.push_within_capacity(depth - 1 - index)?;
-            entries.push_within_capacity(Entry {
-                request: bindings::ib_recv_wr {
-                    num_sge: 1,
-                    ..pin_init::zeroed()
-                },
-                segment: bindings::ib_sge {
-                    lkey: qp.pd.local_dma_key(),
-                    ..pin_init::zeroed()
-                },
-                tag: index,
-                posted: false,
-                buffer: None,
-            })?;
-        }
-
-        // INVARIANT: Every index is free.
+    pub(super) fn new(owner: Owner) -> Result<Self> {
+        let (pd, depth) = match &owner {
+            Owner::Qp(qp) => (qp.pd.clone(), qp.limits.recv_depth),
+            Owner::Srq(srq) => (srq.pd.clone(), srq.depth()),
+        };
         Ok(Self {
-            entries,
-            free,
-            staged: KVVec::with_capacity(depth as usize, GFP_KERNEL)?,
-            id: QueueId::for_receives()?,
-            qp,
+            table: Table::new(QueueId::for_receives()?, depth, pd.local_dma_key())?,
+            owner,
+            pd,
         })
     }
 
     /// Returns how many buffers wait for the next [`RecvQueue::post`].
     #[inline]
     pub fn staged(&self) -> usize {
-        self.staged.len()
+        self.table.staged()
     }
 
     /// Returns how many buffers the device holds.
     #[inline]
     pub fn outstanding(&self) -> usize {
-        self.entries.len() - self.free.len() - self.staged.len()
+        self.table.outstanding()
+    }
+
+    /// Returns how much has been posted so far.
+    #[inline]
+    pub fn counts(&self) -> PostCounts {
+        self.table.counts
+    }
+
+    /// Returns whether `completion` names this queue. No pointer from the device is followed.
+    #[inline]
+    pub fn owns(&self, completion: &RecvCompletion) -> bool {
+        self.table.owns(completion.id)
     }
 
     /// Stages a buffer.
     ///
     /// Fails with `ENOSPC` if the queue is full, and `EXDEV` if the buffer is another device's.
+    /// A rejected buffer keeps its message.
     #[inline]
-    pub fn stage(&mut self, mut buffer: RecvBuffer) -> Result<(), Rejected<RecvBuffer>> {
-        let placed = buffer
-            .give_to_device(self.qp.pd.device())
-            .and_then(|address| Ok((address, self.free.pop().ok_or(ENOSPC)?)));
-        let (address, index) = match placed {
-            Ok(placed) => placed,
-            Err(error) => return Err(Rejected { error, buffer }),
-        };
-
-        // INVARIANT: The index moves from `free` to `staged`, which has room for it.
-        let _ = self.staged.push_within_capacity(index);
-        // SAFETY: `free` holds only indices of `entries`.
-        let entry = unsafe { self.entries.get_unchecked_mut(index as usize) };
-        entry.tag = entry.tag.wrapping_add(MAX_DEPTH);
-        entry.request.__bindgen_anon_1.wr_id = self.id.request(entry.tag).0;
-        entry.segment.addr = address;
-        entry.segment.length = buffer.capacity() as u32;
-        entry.buffer = Some(buffer);
-        Ok(())
+    pub fn stage(&mut self, buffer: RecvBuffer) -> Result<(), Rejected<RecvBuffer>> {
+        if let Err(error) = buffer.check(self.pd.device()) {
+            return Err(Rejected { error, buffer });
+        }
+        let staged = self.table.stage(buffer, |entry, buffer| {
+            entry.segment.addr = buffer.give_to_device();
+            entry.segment.length = buffer.capacity() as u32;
+        });
+        staged.map_err(Rejected::no_room)
     }
 
     /// Hands the staged buffers to the device.
@@ -131,42 +118,20 @@ impl RecvQueue {
     /// On an error, the device keeps the buffers before the one it refused. The others are still
     /// staged: post them again, or take them back with [`RecvQueue::unstage`].
     pub fn post(&mut self) -> Result {
-        let entries = self.entries.as_mut_ptr();
-        let mut first = ptr::null_mut();
-        for &index in self.staged.iter().rev() {
-            // SAFETY: `staged` holds only indices of `entries`, which is not borrowed.
-            unsafe {
-                let entry = entries.add(index as usize);
-                (*entry).posted = true;
-                (*entry).request.sg_list = &raw mut (*entry).segment;
-                (*entry).request.next = first;
-                first = &raw mut (*entry).request;
+        // SAFETY: The owner is a QP that has reached INIT and has no SRQ, or an SRQ whose driver
+        // has the verb. The chain is well formed, fits the queue, and names only buffers that stay
+        // in the table until their completion or the owner's end.
+        self.table.post(|first, refused| unsafe {
+            match &self.owner {
+                Owner::Qp(qp) => bindings::ib_post_recv(qp.raw, first, refused),
+                Owner::Srq(srq) => bindings::ib_post_srq_recv(srq.raw, first, refused),
             }
-        }
-        if first.is_null() {
-            return Ok(());
-        }
-
-        // Some drivers leave this alone when they refuse a chain as a whole.
-        let mut refused = first.cast_const();
-        // SAFETY: The QP is valid and has reached INIT. The chain is well formed, fits the queue,
-        // and names only buffers that stay here until their completion or the QP's end.
-        let result = to_result(unsafe { bindings::ib_post_recv(self.qp.raw, first, &mut refused) });
-
-        // INVARIANT: What the device took leaves `staged`, and the rest loses `posted`.
-        match result {
-            Ok(()) => self.staged.clear(),
-            Err(_) => self.keep_staged_from(refused),
-        }
-        result
+        })
     }
 
     /// Takes back the buffer that was staged last.
     pub fn unstage(&mut self) -> Option<RecvBuffer> {
-        let index = self.staged.pop()?;
-        // INVARIANT: The index moves from `staged` to `free`, which has room for it.
-        let _ = self.free.push_within_capacity(index);
-        self.entries.get_mut(index as usize)?.buffer.take()
+        self.table.unstage()
     }
 
     /// Completes a request. Returns its buffer, which holds the message, and how it ended.
@@ -175,44 +140,21 @@ impl RecvQueue {
         &mut self,
         completion: RecvCompletion,
     ) -> Result<(RecvBuffer, Status), Unexpected> {
-        let id = self.id;
-        let index = id.tag_of(completion.id).ok_or(Unexpected::Unknown)? % MAX_DEPTH;
-        let entry = self
-            .entries
-            .get_mut(index as usize)
-            .filter(|entry| entry.posted && id.request(entry.tag).0 == completion.id.0)
-            .ok_or(Unexpected::Unknown)?;
-        let mut buffer = entry.buffer.take().ok_or(Unexpected::Unknown)?;
-
-        // INVARIANT: The device has finished with the request, and `free` has room for its index.
-        entry.posted = false;
-        let _ = self.free.push_within_capacity(index);
-
+        let mut buffer = self.table.complete(completion.id)?;
         let mut status = completion.status;
         if status.is_success() && buffer.take_from_device(completion.len as usize).is_err() {
             status = Status::LOCAL_LENGTH;
         }
         Ok((buffer, status))
     }
-
-    /// For a pointer that is not in the chain, the device is taken to hold all of it.
-    #[cold]
-    fn keep_staged_from(&mut self, refused: *const bindings::ib_recv_wr) {
-        let mut reached = false;
-        self.staged.retain(|&mut index| {
-            if let Some(entry) = self.entries.get_mut(index as usize) {
-                reached |= ptr::eq(&entry.request, refused);
-                entry.posted = !reached;
-            }
-            reached
-        });
-    }
 }
 
 impl Drop for RecvQueue {
     fn drop(&mut self) {
-        // A QP has only ever one receive queue, so the place is free.
-        let entries = core::mem::take(&mut self.entries);
-        self.qp.abandoned_receives.populate(entries);
+        // The owner has only ever one receive queue, so the place is free.
+        match &self.owner {
+            Owner::Qp(qp) => qp.abandoned.receives.populate(self.table.abandon()),
+            Owner::Srq(srq) => srq.abandoned.populate(self.table.abandon()),
+        };
     }
 }

@@ -10,8 +10,10 @@ use super::{
         TAG_MASK, //
     },
     Rc,
+    Region,
     Registration,
     Rejected,
+    RemoteAddress,
     SendBuffer,
     SendCompletion,
     Status,
@@ -94,6 +96,8 @@ pub struct SendQueue<T> {
     local_key: u32,
     id: QueueId,
     qp: Arc<Shared>,
+    /// A region that is being registered, and the number of its request.
+    region: Option<(u64, Region)>,
     _transport: PhantomData<T>,
 }
 
@@ -122,6 +126,7 @@ impl<T> SendQueue<T> {
             local_key: qp.pd.local_dma_key(),
             id: QueueId::for_sends()?,
             qp,
+            region: None,
             _transport: PhantomData,
         })
     }
@@ -142,6 +147,12 @@ impl<T> SendQueue<T> {
     #[inline]
     pub fn completed(&self) -> u64 {
         self.completed
+    }
+
+    /// Returns whether `completion` names this queue.
+    #[inline]
+    pub fn owns(&self, completion: &SendCompletion) -> bool {
+        self.id.tag_of(completion.id).is_some()
     }
 
     /// Returns whether completed requests still take up room.
@@ -344,12 +355,62 @@ impl SendQueue<Rc> {
         entry.request.registration.access = u32::from(registration.access) as c_int;
         Ok(())
     }
+
+    /// Stages an RDMA WRITE of the first `len` bytes of `buffer`, which comes back as a send's does.
+    ///
+    /// Fails as [`SendQueue::stage_send`] does.
+    pub fn stage_write_from(
+        &mut self,
+        buffer: SendBuffer,
+        len: usize,
+        to: RemoteAddress,
+    ) -> Result<(), Rejected<SendBuffer>> {
+        // The two requests differ only in the fields below.
+        self.stage_send(buffer, len)?;
+        let entry = self.entry(self.staged - 1);
+        entry.header().opcode = bindings::ib_wr_opcode_IB_WR_RDMA_WRITE;
+        entry.header().send_flags &= !SOLICITED;
+        entry.request.write.remote_addr = to.address;
+        entry.request.write.rkey = to.key;
+        Ok(())
+    }
+
+    /// Stages the registration of `region`, which [`SendQueue::reclaim_region`] gives back.
+    ///
+    /// Fails with `ENOSPC` if the queue is full, `EBUSY` if it holds a region already, and `EXDEV`
+    /// if the region is in another PD.
+    pub fn stage_region(&mut self, region: Region) -> Result<(), Rejected<Region>> {
+        let registration = match self.region {
+            Some(_) => Err(EBUSY),
+            // SAFETY: The region stays in the queue, and then with the QP, while the device holds
+            // the request.
+            None => unsafe { region.registration(&self.qp.pd) },
+        };
+        if let Err(error) = registration.and_then(|request| self.stage_registration(request)) {
+            let buffer = region;
+            return Err(Rejected { error, buffer });
+        }
+        self.region = Some((self.staged - 1, region));
+        Ok(())
+    }
+
+    /// Takes back the region, once its registration has completed or has just been unstaged.
+    pub fn reclaim_region(&mut self) -> Option<Region> {
+        let pending = self.completed..self.staged;
+        let (_, region) = self
+            .region
+            .take_if(|(number, _)| !pending.contains(number))?;
+        Some(region)
+    }
 }
 
 impl<T> Drop for SendQueue<T> {
     fn drop(&mut self) {
         // A QP has only ever one send queue, so the place is free.
         let entries = core::mem::take(&mut self.entries);
-        self.qp.abandoned_sends.populate(entries);
+        self.qp.abandoned.sends.populate(entries);
+        if let Some((_, region)) = self.region.take() {
+            self.qp.abandoned.region.populate(region);
+        }
     }
 }

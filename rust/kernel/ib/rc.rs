@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reliable connected queue pairs.
+
+use super::{
+    qp::Parts,
+    recv_queue::Owner,
+    state,
+    Access,
+    Cq,
+    EventHandler,
+    Pd,
+    Peer,
+    Qp,
+    QpLimits,
+    RecvQueue,
+    Retry,
+    SendQueue,
+    Srq, //
+};
+use crate::{
+    bindings,
+    prelude::*,
+    sync::Arc,
+    time::Jiffies, //
+};
+
+/// The reliable connected transport.
+pub enum Rc {}
+
+/// Marks a [`Qp`] that takes its receives from an [`Srq`], and so has no [`RecvQueue`].
+pub enum OnSrq {}
+
+impl Qp<Rc, state::Reset> {
+    /// Creates an RC QP with a receive queue of its own.
+    pub fn new<H: EventHandler>(
+        pd: &Arc<Pd>,
+        send_cq: &Arc<Cq>,
+        recv_cq: &Arc<Cq>,
+        limits: QpLimits,
+        handler: Arc<H>,
+    ) -> Result<Self> {
+        let parts = Parts::on(send_cq, recv_cq);
+        Self::create(
+            pd,
+            bindings::ib_qp_type_IB_QPT_RC,
+            0,
+            parts,
+            limits,
+            handler,
+        )
+    }
+
+    /// Binds the QP to `port`, and says what the peer may do to registered memory through it.
+    pub fn init(self, port: u32, access: Access) -> Result<(Qp<Rc, state::Init>, RecvQueue)> {
+        let queue = RecvQueue::new(Owner::Qp(self.shared.clone()))?;
+        Ok((self.bind(port, access)?, queue))
+    }
+}
+
+impl Qp<Rc, state::Reset, OnSrq> {
+    /// Creates an RC QP that takes its receives from `srq`.
+    ///
+    /// The SRQ should be in `pd` too. With another PD, rxe fails each receive.
+    pub fn with_srq<H: EventHandler>(
+        pd: &Arc<Pd>,
+        send_cq: &Arc<Cq>,
+        recv_cq: &Arc<Cq>,
+        srq: &Arc<Srq>,
+        limits: QpLimits,
+        handler: Arc<H>,
+    ) -> Result<Self> {
+        let parts = Parts {
+            srq: Some(srq.clone()),
+            ..Parts::on(send_cq, recv_cq)
+        };
+        Self::create(
+            pd,
+            bindings::ib_qp_type_IB_QPT_RC,
+            0,
+            parts,
+            limits,
+            handler,
+        )
+    }
+
+    /// Binds the QP to `port`, and says what the peer may do to registered memory through it.
+    pub fn init(self, port: u32, access: Access) -> Result<Qp<Rc, state::Init, OnSrq>> {
+        self.bind(port, access)
+    }
+}
+
+impl<R> Qp<Rc, state::Init, R> {
+    /// Connects the QP to `peer`, whose path must start at the QP's port, and starts receiving.
+    pub fn ready_to_receive(self, peer: &Peer) -> Result<Qp<Rc, state::Rtr, R>> {
+        self.connect(peer, true)
+    }
+}
+
+impl<R> Qp<Rc, state::Rtr, R> {
+    /// Starts sending, with `first_psn` as the sequence number of the first packet.
+    pub fn ready_to_send(
+        self,
+        first_psn: u32,
+        retry: Retry,
+    ) -> Result<(Qp<Rc, state::Rts, R>, SendQueue<Rc>)> {
+        let queue = SendQueue::new(self.shared.clone())?;
+        Ok((self.start(first_psn, retry)?, queue))
+    }
+}
+
+impl Qp<Rc, state::Failed, OnSrq> {
+    /// Waits for [`Event::LAST_RECEIVE`](super::Event::LAST_RECEIVE), unless it has come already.
+    ///
+    /// After that the QP takes nothing more from the SRQ. Poll its CQ until it is empty and has
+    /// given the completion of the last send, and only then drop the QP.
+    ///
+    /// Fails with `ETIMEDOUT` after `timeout`. A device that has broken never sends the event.
+    pub fn wait_for_last_receive(&self, timeout: Jiffies) -> Result {
+        // SAFETY: The QP is valid.
+        let reached = unsafe { &raw mut (*self.shared.raw).srq_completion };
+        let timeout = timeout.min(c_long::MAX as Jiffies);
+        // SAFETY: The core initialised the completion, which lives as long as the QP.
+        if unsafe { bindings::wait_for_completion_timeout(reached, timeout) } == 0 {
+            return Err(ETIMEDOUT);
+        }
+        // The wait used the event up, and the next caller must see it too.
+        // SAFETY: As above.
+        unsafe { bindings::complete(reached) };
+        Ok(())
+    }
+}
