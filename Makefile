@@ -4,12 +4,17 @@ define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
 make test      Lints and every test
                  ONLY=...      some of: lint clippy tools vm rust c peer kunit debug
+                               devices faults dma
                  JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does
                  WR=rust|c     the work-request layer (also for make run)
                  FLAVOUR=fast|debug
                  LINKS=1|2     links between the namespaces; 0 for no wiring
+                 DEVICE=...    rxe, or a profile of the test device: hns-hip09
+                               hns-hip08 mana usnic mlx5 one-sge
+                 SMCR=2|1      the SMC-R version; 1 needs the test device
+                 SWIOTLB=1     bounce all DMA
                  CPUS=N        1 to 8 (2)
                  MEMORY=MB     (2048)
                  ICOUNT=1      the guest's clock counts instructions
@@ -29,7 +34,8 @@ run, test, vm and bench install what is missing, and also take:
   SMC_WR_CACHE=DIR       where builds are kept (~/.cache/smc-wr)
 endef
 
-OPTIONS := ACCEL CLOCK CMD CPUS FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE TIMEOUT WR
+OPTIONS := ACCEL CLOCK CMD CPUS DEVICE FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE \
+	SMCR SWIOTLB TIMEOUT WR
 
 # Hand each value over as it was typed: make would expand a "$" in an export.
 $(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))

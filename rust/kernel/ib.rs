@@ -55,6 +55,8 @@ mod event;
 mod path;
 mod pd;
 mod port;
+#[cfg(CONFIG_RUST_IB_PROVIDER_ABSTRACTIONS)]
+pub mod provider;
 mod qp;
 mod rc;
 mod recv_queue;

@@ -9,6 +9,10 @@ from lab.errors import LabError
 
 LAYERS = ("rust", "c")
 FLAVOURS = ("fast", "debug")
+#: The profiles of the test device that carry SMC-R.
+CAPABLE_PROFILES = ("hns-hip09", "mlx5", "one-sge")
+DEVICES = ("rxe", *CAPABLE_PROFILES, "hns-hip08", "mana", "usnic")
+SMCR_VERSIONS = ("2", "1")
 
 
 class Options:

@@ -20,6 +20,8 @@ KERNEL_ARGUMENTS = (
     # A busy host must not look like a broken timer.
     "no_timer_check tsc=reliable",
 )
+#: Bounce all DMA, with 256 MiB of room: enough for both ends of 300 connections.
+FORCE_SWIOTLB = "swiotlb=131072,force"
 
 
 def base_command(kernel: Path, accelerator: str, arguments: Sequence[str] = ()) -> list[str]:

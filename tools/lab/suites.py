@@ -17,6 +17,9 @@ SUITE_TIMEOUT = 1800
 #: The sanitizers slow a guest down by about this much, so it moves that much less data.
 DEBUG_SCALE = 16
 KUNIT_RESULTS = "/sys/kernel/debug/kunit"
+#: What the KUnit suite of the test device runs on.
+KUNIT_DEVICE = "ip link add ibtest0 type veth && ip link set ibtest0 up && ip link set veth0 up"
+KUNIT_DEVICE += " && rdma link add ibtest0 type test-mlx5 netdev ibtest0"
 CLIENT_ADDRESS, SERVER_ADDRESS = "192.0.2.1", "192.0.2.101"
 PROGRAM = re.compile(r"^== start (\S+)\n(.*?)(?:^== exit (\d+)$|\Z)", re.MULTILINE | re.DOTALL)
 
@@ -42,7 +45,9 @@ def results_of(outcome: Outcome) -> list[Result]:
     return [*results, Result("the guest ended with a clean log", not fault, str(fault or ""))]
 
 
-def _run(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) -> list[Result]:
+def run_programs(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) -> list[Result]:
+    """Run named KTAP programs in one guest."""
+
     def progress(line: str) -> None:
         if line.startswith(("ok ", "not ok ")):
             say(f"  {suite}: {line}")
@@ -59,7 +64,8 @@ def _run(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) -> list[
 def kselftests(suite: str, guest: Guest) -> list[Result]:
     """Run every selftest script. They make their own wiring."""
     scripts = sorted(guest.selftests.glob("smc_test_*.sh"))
-    return _run(suite, replace(guest, links=0), [(path.stem, path.name) for path in scripts])
+    programs = [(path.stem, path.name) for path in scripts]
+    return run_programs(suite, replace(guest, links=0), programs)
 
 
 def debug(workshop: Workshop) -> list[Result]:
@@ -87,7 +93,8 @@ def _peer_pair(workshop: Workshop, client: str, server: str) -> list[Result]:
             "server": f"{SERVER_ADDRESS}/24",
             "client": f"{CLIENT_ADDRESS}/24 {SERVER_ADDRESS}",
         }
-        results = _run(name, guest, [("smc_peer", f"smc_peer.sh {role} eth0 {addresses[role]}")])
+        command = f"smc_peer.sh {role} eth0 {addresses[role]}"
+        results = run_programs(name, guest, [("smc_peer", command)])
         return [replace(result, name=f"{name}: {result.name}") for result in results]
 
     one, other = socket.socketpair()
@@ -127,6 +134,7 @@ def kunit(workshop: Workshop) -> list[Result]:
     guest = workshop.guest("debug", "rust", None)
     modules = " ".join(sorted({module.stem for module in guest.image.root.rglob("*.ko")}))
     reports = script_for([("${suite##*/}", 'cat "$suite/results"')])
-    command = f"modprobe -a {modules} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
+    load = f"{KUNIT_DEVICE} && modprobe -a {modules}"
+    command = f"{load} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
     results = results_of(replace(guest, command=command, timeout=SUITE_TIMEOUT).run())
     return fold_upstream_doctests(results, workshop.overlay.doctest_prefixes())

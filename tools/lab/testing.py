@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import ktap, lints, suites
+from lab import device_suites, ktap, lints, suites
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
@@ -46,6 +46,9 @@ SUITES = {
     "debug": Suite("debug", suites.debug),
     "rust": Suite("fast", lambda w: suites.kselftests("rust", w.guest("fast", "rust", None))),
     "c": Suite("fast", lambda w: suites.kselftests("c", w.guest("fast", "c", None))),
+    "dma": Suite("debug", device_suites.dma),
+    "devices": Suite("fast", device_suites.profiles),
+    "faults": Suite("fast", device_suites.faults),
     "peer": Suite("fast", suites.peer),
     "kunit": Suite("debug", suites.kunit),
     "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py")),

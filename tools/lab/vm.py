@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from lab.errors import LabError
 from lab.guest import DEFAULT_MEMORY, DEFAULT_TIMEOUT, to_stdout
-from lab.options import FLAVOURS, LAYERS, Options
+from lab.options import DEVICES, FLAVOURS, LAYERS, SMCR_VERSIONS, Options
 from lab.process import say
+from lab.qemu import FORCE_SWIOTLB
 from lab.workshop import COMMON_OPTIONS, Workshop
 
 OPTIONS = ("CMD", "WR", "FLAVOUR", "LINKS", "CPUS", "MEMORY", "ICOUNT", "SHARE", "TIMEOUT")
+DEVICE_OPTIONS = ("DEVICE", "SMCR", "SWIOTLB")
 
 
 def _command(options: Options) -> str | None:
@@ -26,7 +28,7 @@ def _command(options: Options) -> str | None:
 
 def main(options: Options) -> int:
     """Run the command."""
-    options.allow_only("vm", (*OPTIONS, *COMMON_OPTIONS))
+    options.allow_only("vm", (*OPTIONS, *DEVICE_OPTIONS, *COMMON_OPTIONS))
     # Check every option before the first long step.
     flavour, layer = options.choice("FLAVOUR", FLAVOURS), options.choice("WR", LAYERS)
     links, cpus = options.number("LINKS", 1, 0, 2), options.number("CPUS", 2, 1, 8)
@@ -35,6 +37,10 @@ def main(options: Options) -> int:
     icount, share = options.flag("ICOUNT"), options.directory("SHARE")
     if icount and options.text("ACCEL").strip().lower() == "kvm":
         raise LabError("only an emulated CPU counts instructions", "drop ACCEL=kvm or ICOUNT=1")
+    device, version = options.choice("DEVICE", DEVICES), options.choice("SMCR", SMCR_VERSIONS)
+    bounce = options.flag("SWIOTLB")
+    if device == "rxe" and (version == "1" or bounce):
+        raise LabError("rxe has neither RoCEv1 nor DMA mappings", "add DEVICE=mlx5, for example")
     command = _command(options)
 
     guest = replace(
@@ -45,6 +51,8 @@ def main(options: Options) -> int:
         timeout=timeout,
         icount=icount,
         share=share,
+        settings={"SMC_DEVICE": device, "SMC_VERSION": version},
+        kernel_arguments=[FORCE_SWIOTLB] if bounce else [],
     )
     if command is None:
         say("Booting. Leave with 'exit', or stop QEMU with Ctrl-A x.")

@@ -20,7 +20,8 @@ class CommandLine(LabTest):
 
     def test_bad_values_are_refused_before_anything_is_fetched(self):
         for target, settings in {
-            "vm": "WR=go FLAVOUR=slow LINKS=3 CPUS=0 CPUS=two ICOUNT=2 SHARE=/absent ACCEL=xen",
+            "vm": "WR=go FLAVOUR=slow LINKS=3 CPUS=0 CPUS=two ICOUNT=2 SHARE=/absent ACCEL=xen"
+            " DEVICE=mlx6 SMCR=3 SWIOTLB=2",
             "test": "ONLY=c,nothing KDIR=/absent",
             "bench": "ROUNDS=-1",
         }.items():

@@ -4,12 +4,28 @@
 # All that depends on the kind of RDMA device. The functions know a device by
 # the net device that it sits on.
 
-: "${SMC_DEVICE:=rxe}"
+: "${SMC_DEVICE:=rxe}" "${SMC_VERSION:=2}"
+
+TEST_DEVICE_DIR=/sys/kernel/debug/ib_test
 
 case $SMC_DEVICE in
 rxe) DEVICE_MODULE=rdma_rxe ;;
-*) die "SMC_DEVICE must be rxe, not '$SMC_DEVICE'" ;;
+hns-hip09 | hns-hip08 | mana | usnic | mlx5 | one-sge) DEVICE_MODULE=ib_test ;;
+*) die "SMC_DEVICE must be rxe or a profile of the test device, not '$SMC_DEVICE'" ;;
 esac
+
+case $SMC_DEVICE:$SMC_VERSION in
+rxe:1) die "rxe speaks only RoCEv2, so SMC_VERSION=1 needs the test device" ;;
+*:[12]) ;;
+*) die "SMC_VERSION must be 1 or 2, not '$SMC_VERSION'" ;;
+esac
+
+device_carries_smc()
+{
+	case $SMC_DEVICE in
+	hns-hip08 | mana | usnic) return 1 ;;
+	esac
+}
 
 # in_ns NAMESPACE COMMAND...: an empty name is the caller's namespace.
 in_ns()
@@ -24,7 +40,10 @@ in_ns()
 
 device_name()
 {
-	echo "rxe_$1"
+	case $SMC_DEVICE in
+	rxe) echo "rxe_$1" ;;
+	*) echo "test_$1" ;;
+	esac
 }
 
 device_exists()
@@ -35,10 +54,21 @@ device_exists()
 # device_add NETDEV [NAMESPACE]
 device_add()
 {
-	in_ns "${2:-}" rdma link add "$(device_name "$1")" type rxe netdev "$1"
+	device_type=test-$SMC_DEVICE
+	[ "$SMC_DEVICE" != rxe ] || device_type=rxe
+	in_ns "${2:-}" rdma link add "$(device_name "$1")" type "$device_type" netdev "$1"
 }
 
 device_del()
 {
 	rdma link delete "$(device_name "$1")"
+}
+
+# device_fault NETDEV COMMAND...: for the test device only.
+device_fault()
+{
+	fault_file=$TEST_DEVICE_DIR/$(device_name "$1")/fault
+	shift
+	[ -d "$TEST_DEVICE_DIR" ] || mount -t debugfs none /sys/kernel/debug
+	echo "$*" >"$fault_file"
 }

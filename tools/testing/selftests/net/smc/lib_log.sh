@@ -27,7 +27,7 @@ log_complaints()
 		$0 ~ allowed { next }
 		/^<[0-9]+>/ { level = substr($0, 2, index($0, ">") - 2) % 8 }
 		level < 4 || /WARNING:|BUG:|Call Trace:/ ||
-		level == 4 && /smc|SMC|rxe|infiniband|rust/ { found = found $0 "\n" }
+		level == 4 && /smc|SMC|rxe|ib_test|infiniband|rust/ { found = found $0 "\n" }
 		END { printf "%s", found }'
 }
 

@@ -45,6 +45,12 @@ check_layer()
 	[ "$layer_found" = "$1" ] || die "the layer is $layer_found, not $1"
 }
 
+check_version()
+{
+	! smc_ctl groups | grep 'pnetid=SMC' | grep -v " version=$SMC_VERSION " ||
+		die "those link groups are not SMC-Rv$SMC_VERSION"
+}
+
 case_body()
 {
 	trap stop_background EXIT
@@ -52,6 +58,7 @@ case_body()
 	log_mark "$1"
 	check_layer "$layer"
 	"case_$1"
+	check_version
 	log_check
 }
 
@@ -86,7 +93,7 @@ run_cases()
 	scratch=$(mktemp -d) || exit 1
 	trap 'rm -rf "$scratch"' EXIT
 	ktap_set_plan $(($# + 1))
-	ktap_print_msg "layer: $layer, device: $SMC_DEVICE, scale: 1/$SMC_SCALE"
+	ktap_print_msg "layer: $layer, device: $SMC_DEVICE, SMC-Rv$SMC_VERSION, scale: 1/$SMC_SCALE"
 	for name in "$@" teardown; do
 		run_case "$name"
 	done

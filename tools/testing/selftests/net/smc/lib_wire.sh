@@ -13,7 +13,7 @@
 
 SUBNET=192.0.2
 SERVER_HOST=101
-# rxe speaks only RoCEv2, hence SMC-Rv2, which needs an EID that both ends have.
+# SMC-Rv2 needs an EID that both ends have. Without one, they try SMC-Rv1.
 EID=SMC-SELFTEST
 # Room for the largest RoCE packet: fewer packets make a faster emulated run.
 MTU=4200
@@ -30,6 +30,11 @@ load_modules()
 	for module in "$DEVICE_MODULE" smc smc_diag; do
 		[ -d "/sys/module/$module" ] || modprobe "$module" || return
 	done
+}
+
+version_select()
+{
+	[ "$SMC_VERSION" = 1 ] || smc_ctl eid add "$EID"
 }
 
 namespace_is_ours()
@@ -67,6 +72,7 @@ port_name()
 
 port_wait()
 {
+	device_carries_smc || return 0
 	wait_for "the RDMA device of $1" device_is_active "$(device_name "$1")"
 }
 
@@ -131,7 +137,7 @@ wire_up()
 		[ ! -e "/var/run/netns/$ns" ] || die "namespace '$ns' exists already"
 	done
 	load_modules
-	smc_ctl eid add "$EID"
+	version_select
 	namespace_add client
 	namespace_add server
 	link_add 0
@@ -175,7 +181,7 @@ wire_down()
 side_up()
 {
 	load_modules
-	smc_ctl eid add "$EID"
+	version_select
 	[ -z "${2:-}" ] || ip addr replace "$2" dev "$1"
 	ip link set "$1" up
 	port_add SMCSIDE "$1"

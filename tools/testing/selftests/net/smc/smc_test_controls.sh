@@ -61,11 +61,14 @@ case_smcr_seen()
 	ip netns exec client smc_ctl stats | grep '^smcr_connections=2 fallbacks=0 '
 }
 
-# Without an EID the traffic flows as before, but over TCP.
+# Without an EID for rxe, or a device, the traffic flows as before, but over TCP.
 case_tcp_fallback()
 {
 	rewire 1
-	smc_ctl eid del "$EID"
+	case $SMC_DEVICE in
+	rxe) smc_ctl eid del "$EID" ;;
+	*) device_del c0 ;;
+	esac
 	must_fail "is TCP, not SMC-R" pair
 
 	load_start --port "$PORT" --fallback "$NO_SMC_DEVICE"

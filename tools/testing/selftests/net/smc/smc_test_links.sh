@@ -6,12 +6,8 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_local.sh
 . "$here/lib_local.sh"
-
-# Keeps RDMA WRITEs in flight both ways, on every connection.
-start_duplex()
-{
-	load_start --mode duplex --conns 4 --size 1,4097,32769 --count 2
-}
+# shellcheck source=lib_links.sh
+. "$here/lib_links.sh"
 
 # add_link PNETID NETDEV NAMESPACE: the last port that the second link lacks.
 # The keys of the connections' buffers travel in long SMC-Rv2 messages.
@@ -20,7 +16,7 @@ add_link()
 	load_start --conns 8 --size 64,4097 --count 2
 	expect 2 groups "type=single .*$OURS"
 	port_add "$@"
-	wait_for "a second link" has 2 groups "type=symmetric .*$OURS"
+	wait_for_two_links
 	load_finish local
 
 	start_duplex
@@ -42,20 +38,6 @@ case_add_link_by_client()
 	cable_add 1
 	port_add_quietly SMCSERVER s1 server
 	add_link SMCCLIENT c1 client
-}
-
-# failover COMMAND...: the command breaks the link c0-s0.
-failover()
-{
-	rewire 2
-	start_duplex
-	expect 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
-
-	log_expected='_[cs]0.*(non-flush error status|taking the link down)'
-	"$@"
-	wait_for "the broken link to go" has 0 links 'device=.*_[cs]0 '
-	wait_for "the connections to move" has 2 links 'device=.*_[cs]1 state=active conns=4'
-	load_finish faulty
 }
 
 case_failover_client_port() { failover ip -n client link set c0 down; }

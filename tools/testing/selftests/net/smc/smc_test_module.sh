@@ -23,7 +23,7 @@ reload()
 	[ ! -d "$COUNTERS_DIR" ] || die "$COUNTERS_DIR outlives the module"
 
 	load_modules
-	smc_ctl eid add "$EID"
+	version_select
 	check_layer "$layer"
 	for link in $1; do
 		port_name SMCCLIENT "c$link" client

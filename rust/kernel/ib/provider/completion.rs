@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completions, as a device reports them.
+
+use crate::bindings;
+use core::{mem::MaybeUninit, ptr::NonNull};
+
+/// Why a request failed: an `enum ib_wc_status` other than success.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Status(bindings::ib_wc_status);
+
+impl Status {
+    /// A message does not fit its receive, or a datagram exceeds the MTU.
+    pub const LOCAL_LENGTH: Self = Self(bindings::ib_wc_status_IB_WC_LOC_LEN_ERR);
+    /// A local segment has a bad key or address.
+    pub const LOCAL_PROTECTION: Self = Self(bindings::ib_wc_status_IB_WC_LOC_PROT_ERR);
+    /// The queue pair is in the error state.
+    pub const FLUSHED: Self = Self(bindings::ib_wc_status_IB_WC_WR_FLUSH_ERR);
+    /// A registration or an invalidation failed.
+    pub const BIND: Self = Self(bindings::ib_wc_status_IB_WC_MW_BIND_ERR);
+    /// The peer found the request invalid.
+    pub const REMOTE_INVALID: Self = Self(bindings::ib_wc_status_IB_WC_REM_INV_REQ_ERR);
+    /// The peer refused the key or the address.
+    pub const REMOTE_ACCESS: Self = Self(bindings::ib_wc_status_IB_WC_REM_ACCESS_ERR);
+    /// The peer failed through a fault of its own.
+    pub const REMOTE_OPERATION: Self = Self(bindings::ib_wc_status_IB_WC_REM_OP_ERR);
+    /// The peer never answered.
+    pub const RETRIES_EXCEEDED: Self = Self(bindings::ib_wc_status_IB_WC_RETRY_EXC_ERR);
+    /// The peer never had a receive.
+    pub const RNR_RETRIES_EXCEEDED: Self = Self(bindings::ib_wc_status_IB_WC_RNR_RETRY_EXC_ERR);
+
+    /// Returns the error whose value in `enum ib_wc_status` is `code`.
+    pub fn from_code(code: u32) -> Option<Self> {
+        (1..=bindings::ib_wc_status_IB_WC_GENERAL_ERR)
+            .contains(&code)
+            .then_some(Self(code))
+    }
+}
+
+/// What became of a request.
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    /// A message was sent.
+    Sent,
+    /// An RDMA WRITE was carried out.
+    Written,
+    /// A region was registered.
+    Registered,
+    /// A region was invalidated.
+    Invalidated,
+    /// A message arrived.
+    Received {
+        /// Its length, with the routing header if there is one.
+        len: u32,
+        /// The number of the queue pair that sent it.
+        source: u32,
+        /// Whether the buffer starts with a global routing header.
+        routed: bool,
+    },
+    /// The request failed. As on hardware, the consumer gets no valid opcode.
+    Failed(Status),
+}
+
+/// Names a queue pair in its completions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct QpTag(pub(super) NonNull<bindings::ib_qp>);
+
+// SAFETY: The pointer is only compared, and handed back to the consumer that owns it.
+unsafe impl Send for QpTag {}
+
+// SAFETY: As for `Send`.
+unsafe impl Sync for QpTag {}
+
+/// One entry of a completion queue.
+///
+/// Consumers rely on `id` being that of a request that they posted to `qp` and that has not
+/// completed before, and on `qp` not having been destroyed.
+#[derive(Clone, Copy)]
+pub struct Completion {
+    /// The consumer's name for the request.
+    pub id: u64,
+    /// The queue pair that the request belongs to.
+    pub qp: QpTag,
+    /// What became of the request.
+    pub outcome: Outcome,
+}
+
+/// Which completion is to cause an interrupt.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Notify {
+    /// The next error, or message that its sender marked as solicited.
+    Solicited,
+    /// The next of any kind.
+    Next,
+}
+
+/// The array that a consumer polls into.
+pub struct Completions<'a> {
+    pub(super) entries: &'a mut [MaybeUninit<bindings::ib_wc>],
+    pub(super) len: usize,
+}
+
+impl Completions<'_> {
+    /// Returns how many more completions fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.entries.len() - self.len
+    }
+
+    /// Appends a completion. It is lost if there is no [`room`](Self::room).
+    #[inline]
+    pub fn push(&mut self, completion: &Completion) {
+        let Some(entry) = self.entries.get_mut(self.len) else {
+            return;
+        };
+        self.len += 1;
+
+        let wc = entry.write(bindings::ib_wc::default());
+        wc.__bindgen_anon_1.wr_id = completion.id;
+        wc.qp = completion.qp.0.as_ptr();
+        wc.port_num = super::device::PORT;
+        wc.opcode = match completion.outcome {
+            Outcome::Sent => bindings::ib_wc_opcode_IB_WC_SEND,
+            Outcome::Written => bindings::ib_wc_opcode_IB_WC_RDMA_WRITE,
+            Outcome::Registered => bindings::ib_wc_opcode_IB_WC_REG_MR,
+            Outcome::Invalidated => bindings::ib_wc_opcode_IB_WC_LOCAL_INV,
+            Outcome::Received {
+                len,
+                source,
+                routed,
+            } => {
+                wc.byte_len = len;
+                wc.src_qp = source;
+                if routed {
+                    wc.wc_flags = bindings::ib_wc_flags_IB_WC_GRH as i32;
+                }
+                bindings::ib_wc_opcode_IB_WC_RECV
+            }
+            Outcome::Failed(status) => {
+                wc.status = status.0;
+                bindings::ib_wc_opcode::MAX
+            }
+        };
+    }
+}
