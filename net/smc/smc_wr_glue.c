@@ -6,7 +6,9 @@
  * after smc_wr_stop_link() has waited for the last hold.
  */
 
+#include <linux/moduleparam.h>
 #include <linux/rcupdate.h>
+#include <linux/unaligned.h>
 #include <net/addrconf.h>
 #include <net/netns/generic.h>
 
@@ -27,14 +29,44 @@ static_assert(SMC_WR_BUF_V2_SIZE == SMC_WR_RS_LONG_SIZE);
 
 static struct smc_wr_rs_layer *smc_wr_layer;
 
+#define SMC_WR_MIN_SHARED	16
+#define SMC_WR_MAX_SHARED	16384
+
+static unsigned int shared_recv_buffers;
+
+static int smc_wr_set_shared(const char *text, const struct kernel_param *kp)
+{
+	int rc = param_set_uint_minmax(text, kp, 0, 0);
+
+	if (rc)
+		rc = param_set_uint_minmax(text, kp, SMC_WR_MIN_SHARED, SMC_WR_MAX_SHARED);
+	if (rc)
+		pr_info("smc: shared_recv_buffers must be 0, or from %d to %d\n",
+			SMC_WR_MIN_SHARED, SMC_WR_MAX_SHARED);
+	return rc;
+}
+
+module_param_call(shared_recv_buffers, smc_wr_set_shared, param_get_uint,
+		  &shared_recv_buffers, 0644);
+MODULE_PARM_DESC(shared_recv_buffers,
+		 "Receive buffers that a device's new links share (default: 0, each has its own)");
+
 int __init smc_wr_init(void)
 {
+	int rc;
+
 	smc_wr_layer = smc_wr_rs_init();
-	return PTR_ERR_OR_ZERO(smc_wr_layer);
+	if (IS_ERR(smc_wr_layer))
+		return PTR_ERR(smc_wr_layer);
+	rc = smc_wr_nl_init();
+	if (rc)
+		smc_wr_rs_exit(smc_wr_layer);
+	return rc;
 }
 
 void smc_wr_exit(void)
 {
+	smc_wr_nl_exit();
 	smc_wr_rs_exit(smc_wr_layer);
 }
 
@@ -63,7 +95,7 @@ long smc_ib_setup_per_ibdev(struct smc_ib_device *smcibdev)
 	guard(mutex)(&smcibdev->mutex);
 	if (smcibdev->wr)
 		return 0;
-	device = smc_wr_rs_device_new(smc_wr_layer, smcibdev->ibdev, 0);
+	device = smc_wr_rs_device_new(smc_wr_layer, smcibdev->ibdev);
 	if (IS_ERR(device))
 		return PTR_ERR(device);
 	smcibdev->wr = device;
@@ -126,6 +158,7 @@ void smc_wr_lgr_init(struct smc_link_group *lgr, struct net *net)
 
 	lgr->fixed_send_wr = READ_ONCE(sn->fixed_send_wr);
 	lgr->fixed_recv_wr = READ_ONCE(sn->fixed_recv_wr);
+	lgr->net_cookie = net->net_cookie;
 }
 
 void smc_wr_free_lgr_mem(struct smc_link_group *lgr)
@@ -171,6 +204,7 @@ int smc_wr_alloc_link_mem(struct smc_link *link)
 		.port = link->ibport,
 		.send_slots = link->max_send_wr,
 		.recv_buffers = link->max_recv_wr,
+		.shared_buffers = READ_ONCE(shared_recv_buffers),
 		.fixed_slots = link->lgr->fixed_send_wr,
 		.fixed_buffers = link->lgr->fixed_recv_wr,
 		.v2 = link->lgr->smc_version == SMC_V2,
@@ -409,4 +443,13 @@ void smc_wr_glue_received(struct smc_link *link,
 {
 	link->wr_rx_tstamp = jiffies;
 	handler->handler(link, (void *)message, len);
+}
+
+void smc_wr_glue_describe(struct smc_link *link, struct smc_wr_link_state *state)
+{
+	state->port = link->ibport;
+	state->group_id = get_unaligned((u32 *)link->lgr->id);
+	state->link_id = link->link_id;
+	state->connections = atomic_read(&link->conn_cnt);
+	state->net_cookie = link->lgr->net_cookie;
 }

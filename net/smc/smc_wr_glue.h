@@ -8,6 +8,8 @@
 
 int smc_wr_init(void);
 void smc_wr_exit(void);
+int smc_wr_nl_init(void);
+void smc_wr_nl_exit(void);
 bool smc_wr_admit_dev(struct ib_device *ibdev);
 void smc_ib_cleanup_per_ibdev(struct smc_ib_device *smcibdev);
 void smc_wr_lgr_init(struct smc_link_group *lgr, struct net *net);

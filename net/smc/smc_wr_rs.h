@@ -24,6 +24,9 @@ struct smc_wr_rs_link;
 #define SMC_WR_RS_LONG_SIZE	8192
 #define SMC_WR_RS_MAX_WRITES	2
 #define SMC_WR_RS_MAX_SGES	2
+#define SMC_WR_RS_MAX_COUNTERS	64
+#define SMC_WR_RS_MAX_STEERING	256
+#define SMC_WR_RS_NAME_SIZE	40
 
 /* What a message's completion handler needs */
 struct smc_wr_receipt {
@@ -44,6 +47,7 @@ struct smc_wr_link_config {
 	u32 port;
 	u32 send_slots;
 	u32 recv_buffers;
+	u32 shared_buffers;
 	bool fixed_slots;
 	bool fixed_buffers;
 	bool v2;
@@ -66,6 +70,28 @@ struct smc_wr_peer {
 	u32 psn;
 };
 
+struct smc_wr_device_state {
+	u64 counters[SMC_WR_RS_MAX_COUNTERS];
+	u32 steering[SMC_WR_RS_MAX_STEERING];
+	u32 steering_len;
+};
+
+struct smc_wr_link_state {
+	u64 counters[SMC_WR_RS_MAX_COUNTERS];
+	u32 qp_num;
+	u32 slots;
+	u32 slots_in_use;
+	u32 recv_buffers;
+	u32 cq_size;
+	u32 vector;
+	/* From smc_wr_glue_describe() */
+	u32 port;
+	u32 group_id;
+	u32 link_id;
+	u32 connections;
+	u64 net_cookie;
+};
+
 enum smc_wr_slot_kind {
 	SMC_WR_SLOT_SHARED,
 	SMC_WR_SLOT_CONTROL,
@@ -86,8 +112,7 @@ int smc_wr_rs_register(u8 type, const struct smc_wr_rx_handler *handler,
 
 bool smc_wr_rs_admit(struct ib_device *ibdev);
 struct smc_wr_rs_device *smc_wr_rs_device_new(struct smc_wr_rs_layer *layer,
-					      struct ib_device *ibdev,
-					      u32 shared_buffers);
+					      struct ib_device *ibdev);
 void smc_wr_rs_device_free(struct smc_wr_rs_device *device);
 
 struct smc_wr_rs_group *smc_wr_rs_group_new(void);
@@ -119,6 +144,13 @@ int smc_wr_rs_register_mr(struct smc_wr_rs_link *link, struct ib_mr *mr);
 void smc_wr_rs_finish_sends(struct smc_wr_rs_link *link);
 void smc_wr_rs_wake_senders(struct smc_wr_rs_link *link);
 
+void smc_wr_rs_device_state(struct smc_wr_rs_device *device,
+			    struct smc_wr_device_state *state);
+bool smc_wr_rs_link_state(struct smc_wr_rs_device *device, u32 qp_num,
+			  struct smc_wr_link_state *state);
+bool smc_wr_rs_counter_name(u32 index, u64 value, char *name);
+int smc_wr_rs_steer(struct smc_wr_rs_device *device, const u32 *table, u32 len);
+
 /* Implemented in C */
 enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link);
 void smc_wr_glue_link_down(struct smc_link *link);
@@ -127,5 +159,6 @@ void smc_wr_glue_sent(struct smc_link *link, struct smc_wr_receipt *receipt,
 void smc_wr_glue_received(struct smc_link *link,
 			  const struct smc_wr_rx_handler *handler,
 			  const u8 *message, u32 len);
+void smc_wr_glue_describe(struct smc_link *link, struct smc_wr_link_state *state);
 
 #endif /* SMC_WR_RS_H */

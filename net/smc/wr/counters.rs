@@ -43,6 +43,7 @@ counters! {
     SlotWaitLonger => "slot_wait_inf",
     SlotTimeouts => "slot_timeouts",
     SendStalls => "send_stalls",
+    RecvFloods => "recv_floods",
     PostErrors => "post_errors",
     PollErrors => "poll_errors",
     RxUnknownType => "rx_unknown_type",
@@ -58,6 +59,8 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
+    pub(crate) const LEN: usize = NAMES.len() + Status::NAMES.len();
+
     pub(crate) const fn new() -> Self {
         Self {
             events: [0; NAMES.len()],
@@ -107,22 +110,36 @@ impl Counters {
         }
     }
 
-    /// Yields a prefix, a name and a count for every event, and for each error that has happened.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> + '_ {
-        let events = NAMES.iter().zip(&self.events);
-        let errors = Status::NAMES.iter().zip(&self.errors);
-        events.map(|(name, count)| ("", *name, *count)).chain(
-            errors
-                .filter(|(_, count)| **count != 0)
-                .map(|(name, count)| ("error_", *name, *count)),
-        )
+    /// Yields every count: the events, and then the errors.
+    pub(crate) fn values(&self) -> impl Iterator<Item = u64> + '_ {
+        self.events.iter().chain(&self.errors).copied()
+    }
+
+    /// Names one of [`Counters::values`], unless it is of an error that has not happened.
+    pub(crate) fn name(index: usize, count: u64) -> Option<Name> {
+        match index.checked_sub(NAMES.len()) {
+            None => Some(Name("", NAMES.get(index)?)),
+            Some(_) if count == 0 => None,
+            Some(status) => Some(Name("error_", Status::NAMES.get(status)?)),
+        }
+    }
+}
+
+/// A prefix, and the rest.
+pub(crate) struct Name(&'static str, &'static str);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.0, self.1)
     }
 }
 
 /// One `name value` a line.
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.iter()
-            .try_for_each(|(prefix, name, count)| writeln!(f, "{prefix}{name} {count}"))
+        self.values()
+            .enumerate()
+            .filter_map(|(index, count)| Some((Self::name(index, count)?, count)))
+            .try_for_each(|(name, count)| writeln!(f, "{name} {count}"))
     }
 }

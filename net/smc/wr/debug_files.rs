@@ -30,7 +30,7 @@ pub(crate) struct LinkFile<H: Host>(pub(crate) Arc<Polled<H>>);
 
 impl<H: Host> Writer for LinkFile<H> {
     fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, value) in self.0.gauges().iter() {
+        for (name, value) in self.0.gauges().named() {
             writeln!(f, "{name} {value}")?;
         }
         let mut counters = Counters::new();
@@ -45,6 +45,7 @@ impl<H: Host> Writer for CountersFile<H> {
     fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ledger = self.0.lock();
         writeln!(f, "links {}", ledger.links())?;
+        writeln!(f, "shared_recv_buffers {}", ledger.shared_receives())?;
         fmt::Display::fmt(&ledger.totals(), f)
     }
 }

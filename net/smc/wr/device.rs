@@ -11,11 +11,12 @@ use crate::{
     engine::Polled,
     host::Host,
     log::Log,
+    shared_ring::SharedRing,
+    sizes::shared_depth,
     steering::Steering, //
 };
 use kernel::{
     debugfs,
-    fmt,
     ib,
     new_mutex,
     prelude::*,
@@ -27,15 +28,26 @@ use kernel::{
     }, //
 };
 
-/// The links that a device has and had, for its totals.
+/// The links that a device has and had, and the ring that its next link would share.
 pub(crate) struct Ledger<H: Host> {
     live: KVec<Arc<Polled<H>>>,
     gone: Counters,
+    shared_ring: Option<Arc<SharedRing>>,
 }
 
 impl<H: Host> Ledger<H> {
     pub(crate) fn links(&self) -> usize {
         self.live.len()
+    }
+
+    /// Returns the link with the lowest QP number from `qp_number` on.
+    pub(crate) fn link_from(&self, qp_number: u32) -> Option<&Polled<H>> {
+        let later = self.live.iter().filter(|e| e.qp_number() >= qp_number);
+        later.min_by_key(|e| e.qp_number()).map(|e| &**e)
+    }
+
+    pub(crate) fn shared_receives(&self) -> u32 {
+        self.shared_ring.as_ref().map_or(0, |ring| ring.depth())
     }
 
     pub(crate) fn totals(&self) -> Counters {
@@ -73,6 +85,7 @@ impl<H: Host> Device<H> {
         let ledger = Ledger {
             live: KVec::new(),
             gone: Counters::new(),
+            shared_ring: None,
         };
         let ledger = Arc::pin_init(new_mutex!(ledger, "smc_wr::Device::ledger"), GFP_KERNEL)?;
         let steering = Steering::new(ib.capabilities().completion_vectors)?;
@@ -89,5 +102,20 @@ impl<H: Host> Device<H> {
             steering,
             ib: ib.into(),
         })
+    }
+
+    /// Returns a ring of about `wanted` receives, or none for 0 or if the device has no SRQs.
+    ///
+    /// Links keep the ring that they were made with.
+    pub(crate) fn shared_ring(&self, wanted: u32) -> Result<Option<Arc<SharedRing>>> {
+        let depth = shared_depth(wanted, &self.ib.capabilities());
+        let ledger = &mut *self.ledger.lock();
+        ledger
+            .shared_ring
+            .take_if(|ring| Some(ring.depth()) != depth || ring.is_spoiled());
+        if let (None, Some(depth)) = (&ledger.shared_ring, depth) {
+            ledger.shared_ring = Some(SharedRing::new(&self.ib, depth, &mut ledger.gone)?);
+        }
+        Ok(ledger.shared_ring.clone())
     }
 }

@@ -3,11 +3,12 @@
 //! The part of a link that its senders, its poller and its chores share.
 //!
 //! Locks, outermost first: `registering`, `qp`, `polling`, whatever a handler takes, `sending`,
-//! `chores`.
+//! `chores`. A shared ring's lock is taken under `polling`, and nothing is taken under it.
 
 mod chores;
 mod connection;
 mod poller;
+mod queue_pair;
 mod slots;
 mod state;
 mod submit;
@@ -23,10 +24,10 @@ use crate::{
     host::Host,
     log::Log,
     sender::Sender,
-    sizes::Sizes, //
+    sizes::Sizes,
+    trace::Event, //
 };
 use chores::Chores;
-use connection::QpState;
 use kernel::{
     fmt,
     irq_poll::IrqPoll,
@@ -47,6 +48,7 @@ use kernel::{
     }, //
 };
 use poller::Poller;
+use queue_pair::QueuePair;
 
 /// An engine with the softirq poller that drives it.
 pub(crate) type Polled<H> = IrqPoll<Engine<H>>;
@@ -74,7 +76,7 @@ pub(crate) struct Engine<H: Host> {
     #[pin]
     registering: Mutex<()>,
     #[pin]
-    qp: Mutex<QpState>,
+    qp: Mutex<QueuePair>,
 
     #[pin]
     polling: SpinLockBh<Poller>,
@@ -112,7 +114,7 @@ impl<H: Host> Engine<H> {
             moderation: Atomic::new(0),
             interrupts: Atomic::new(0),
             registering <- new_mutex!((), "smc_wr::Engine::registering"),
-            qp <- new_mutex!(QpState::Gone, "smc_wr::Engine::qp"),
+            qp <- new_mutex!(QueuePair::GONE, "smc_wr::Engine::qp"),
             polling <- new_spinlock_bh!(Poller::new(), "smc_wr::Engine::polling"),
             flushed <- new_condvar!("smc_wr::Engine::flushed"),
             sending <- new_spinlock_bh!(sender, "smc_wr::Engine::sending"),
@@ -127,6 +129,21 @@ impl<H: Host> Engine<H> {
         self.qp_number.load(Relaxed)
     }
 
+    pub(crate) fn host(&self) -> &H {
+        &self.outside.host
+    }
+
+    #[inline(always)]
+    fn trace(&self, event: Event<'_>) {
+        H::trace(self.qp_number(), event);
+    }
+
+    #[cold]
+    fn report_failure(&self, cause: fmt::Arguments<'_>) {
+        self.trace(Event::LinkError(cause));
+        self.warn(fmt!("taking the link down: {}", cause));
+    }
+
     fn warn(&self, what: fmt::Arguments<'_>) {
         self.outside.log.warn(self.qp_number(), what);
     }
@@ -135,7 +152,7 @@ impl<H: Host> Engine<H> {
     #[cold]
     fn fail(&self, sender: &mut Sender<H::Draft>, cause: fmt::Arguments<'_>) {
         if !core::mem::replace(&mut sender.broken, true) {
-            self.warn(fmt!("taking the link down: {}", cause));
+            self.report_failure(cause);
             self.kick_chores();
         }
         self.outside.host.link_down();

@@ -8,6 +8,7 @@
 
 use crate::{
     admission::Lacks,
+    counters::Counters,
     device::Device,
     dispatch::{
         Group,
@@ -29,7 +30,9 @@ use crate::{
     slot::{
         Kind,
         Slot, //
-    }, //
+    },
+    steering,
+    trace::Event, //
 };
 use kernel::{
     bindings::{
@@ -43,13 +46,45 @@ use kernel::{
     container_of,
     debugfs,
     error::from_result,
+    fmt::{
+        self,
+        Write as _, //
+    },
     ib,
     prelude::*,
+    str::Formatter,
     sync::Arc,
+    tracepoint::declare_trace,
     types::ForeignOwnable, //
 };
 
 static ROUTES: Routes<Handler> = Routes::new();
+
+static_assert!(Counters::LEN <= bindings::SMC_WR_RS_MAX_COUNTERS as usize);
+static_assert!(steering::MAX_ENTRIES == bindings::SMC_WR_RS_MAX_STEERING as usize);
+
+declare_trace! {
+    unsafe fn smc_wr_post(qpn: u32, requests: u32, send: bool);
+    unsafe fn smc_wr_completion(qpn: u32, send: bool, status: u32, len: u32);
+    unsafe fn smc_wr_slot_wait(qpn: u32, usecs: u64, result: c_int);
+    unsafe fn smc_wr_poll(qpn: u32, completions: u32);
+    unsafe fn smc_wr_link_error(qpn: u32, cause: *const c_char);
+}
+
+/// Returns as much of `text` as fits, and a NUL.
+fn to_c_string<const N: usize>(text: fmt::Arguments<'_>) -> [c_char; N] {
+    let mut buffer = [0; N];
+    if let Some((_, room)) = buffer.split_last_mut() {
+        let _ = Formatter::new(room).write_fmt(text);
+    }
+    buffer
+}
+
+fn copy_into<T>(array: &mut [T], values: impl Iterator<Item = T>) {
+    for (place, value) in array.iter_mut().zip(values) {
+        *place = value;
+    }
+}
 
 /// # Invariants
 ///
@@ -140,6 +175,28 @@ impl Host for Owner {
         let (data, len) = (message.as_ptr(), message.len() as u32);
         // SAFETY: The link and the handler are valid, and the handler's route let this length pass.
         unsafe { bindings::smc_wr_glue_received(self.0, handler.0, data, len) };
+    }
+
+    #[inline(always)]
+    fn trace(qpn: u32, event: Event<'_>) {
+        // SAFETY: The tracepoints take numbers, and one string that ends in a NUL.
+        unsafe {
+            match event {
+                Event::PostedSends(requests) => smc_wr_post(qpn, requests, true),
+                Event::PostedReceives(requests) => smc_wr_post(qpn, requests, false),
+                Event::Sent(status) => smc_wr_completion(qpn, true, status.as_raw(), 0),
+                Event::Received { status, len } => {
+                    smc_wr_completion(qpn, false, status.as_raw(), len)
+                }
+                Event::SlotWait { micros, result } => {
+                    smc_wr_slot_wait(qpn, micros, result.map_or_else(Error::to_errno, |()| 0))
+                }
+                Event::Poll { completions } => smc_wr_poll(qpn, completions.into()),
+                Event::LinkError(cause) => {
+                    smc_wr_link_error(qpn, to_c_string::<80>(cause).as_ptr())
+                }
+            }
+        }
     }
 }
 
@@ -245,7 +302,6 @@ unsafe extern "C" fn smc_wr_rs_admit(device: *mut bindings::ib_device) -> bool {
 unsafe extern "C" fn smc_wr_rs_device_new(
     layer: *mut smc_wr_rs_layer,
     device: *mut bindings::ib_device,
-    _shared_buffers: u32,
 ) -> *mut smc_wr_rs_device {
     // SAFETY: The caller guarantees that the layer is live and that the device is registered.
     let (root, device) = unsafe { (LayerBox::borrow(layer.cast()), ib::Device::from_raw(device)) };
@@ -302,6 +358,7 @@ unsafe extern "C" fn smc_wr_rs_link_new(
             receives: Depth::of_receives(config.recv_buffers, config.fixed_buffers),
         },
         long_messages: config.v2,
+        shared_receives: (!config.fixed_buffers).then_some(config.shared_buffers),
     };
 
     into_c(|| {
@@ -485,4 +542,89 @@ unsafe extern "C" fn smc_wr_rs_finish_sends(link: *mut smc_wr_rs_link) {
 unsafe extern "C" fn smc_wr_rs_wake_senders(link: *mut smc_wr_rs_link) {
     // SAFETY: The caller guarantees that the link is live.
     unsafe { borrow(link) }.engine().wake_senders();
+}
+
+/// # Safety
+///
+/// `device` must be live, and `state` initialised and writable.
+#[export]
+unsafe extern "C" fn smc_wr_rs_device_state(
+    device: *mut smc_wr_rs_device,
+    state: *mut bindings::smc_wr_device_state,
+) {
+    // SAFETY: The caller guarantees that both are valid.
+    let (device, state) = unsafe { (DeviceBox::borrow(device.cast()), &mut *state) };
+    let totals = device.ledger.lock().totals();
+    copy_into(&mut state.counters, totals.values());
+
+    let steering = device.steering.lock();
+    state.steering_len = steering.table().len() as u32;
+    copy_into(&mut state.steering, steering.table().iter().copied());
+}
+
+/// Describes the link with the lowest QP number from `qp_num` on, if there is one.
+///
+/// # Safety
+///
+/// `device` must be live, and `state` initialised and writable.
+#[export]
+unsafe extern "C" fn smc_wr_rs_link_state(
+    device: *mut smc_wr_rs_device,
+    qp_num: u32,
+    state: *mut bindings::smc_wr_link_state,
+) -> bool {
+    // SAFETY: The caller guarantees that both are valid.
+    let (device, state) = unsafe { (DeviceBox::borrow(device.cast()), &mut *state) };
+    let ledger = device.ledger.lock();
+    let Some(engine) = ledger.link_from(qp_num) else {
+        return false;
+    };
+
+    let (gauges, mut counters) = (engine.gauges(), Counters::new());
+    engine.add_counters_to(&mut counters);
+    copy_into(&mut state.counters, counters.values());
+    state.qp_num = engine.qp_number();
+    state.slots = gauges.send_slots;
+    state.slots_in_use = gauges.send_slots_in_use;
+    state.recv_buffers = gauges.recv_buffers;
+    state.cq_size = gauges.cq_entries;
+    state.vector = gauges.vector;
+    // SAFETY: The owner is valid, since dropping a `Link` takes it out of the locked ledger.
+    unsafe { bindings::smc_wr_glue_describe(engine.host().0, state) };
+    true
+}
+
+/// Names a counter of a state, unless it is not to be shown with this `value`.
+///
+/// # Safety
+///
+/// `name` must have room for `SMC_WR_RS_NAME_SIZE` bytes.
+#[export]
+unsafe extern "C" fn smc_wr_rs_counter_name(index: u32, value: u64, name: *mut c_char) -> bool {
+    const SIZE: usize = bindings::SMC_WR_RS_NAME_SIZE as usize;
+
+    let Some(found) = Counters::name(index as usize, value) else {
+        return false;
+    };
+    let text = to_c_string(fmt!("{}", found));
+    // SAFETY: The caller guarantees the room.
+    unsafe { name.cast::<[c_char; SIZE]>().write(text) };
+    true
+}
+
+/// # Safety
+///
+/// `device` must be live, and `table` an aligned array of `len` entries that does not change.
+#[export]
+unsafe extern "C" fn smc_wr_rs_steer(
+    device: *mut smc_wr_rs_device,
+    table: *const u32,
+    len: u32,
+) -> c_int {
+    // SAFETY: The caller guarantees that both are valid.
+    let (device, table) = unsafe {
+        let table = core::slice::from_raw_parts(table, len as usize);
+        (DeviceBox::borrow(device.cast()), table)
+    };
+    from_result(|| device.steering.lock().set(table).map(|()| 0))
 }

@@ -2,6 +2,7 @@
 
 //! What the layer needs from the rest of SMC.
 
+use crate::trace::Event;
 use kernel::ib::Status;
 
 /// How the rest of SMC sees a link.
@@ -47,4 +48,7 @@ pub(crate) trait Host: Send + Sync + 'static {
 
     /// Called once for each valid message, in order, with bottom halves off. It may send.
     fn received(&self, handler: Self::Handler, message: &[u8]);
+
+    /// Called in any context. It must cost nothing while nobody is tracing.
+    fn trace(qp_number: u32, event: Event<'_>);
 }

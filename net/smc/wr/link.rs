@@ -73,7 +73,11 @@ impl<H: Host> Link<H> {
         };
         let pd = ib::Pd::new(&device.ib)?;
         let vector = device.steering.lock().next_vector();
-        let (engine, max_inline) = Engine::open(outside, &pd, vector, config)?;
+        let shared = match config.shared_receives {
+            Some(wanted) => device.shared_ring(wanted)?,
+            None => None,
+        };
+        let (engine, max_inline) = Engine::open(outside, &pd, vector, config, shared)?;
         let opened = Opened {
             engine,
             ledger: device.ledger.clone(),

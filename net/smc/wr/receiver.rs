@@ -1,70 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The receive ring of a link.
+//! Where a link's receives come from.
 
 use crate::{
-    counters::{
-        Counter,
-        Counters, //
-    },
-    sizes::{
-        refill_batch,
-        Depth, //
-    }, //
+    counters::Counters,
+    ring::Ring,
+    shared_ring::Share, //
 };
 use kernel::{
     ib,
-    prelude::*,
-    sync::aref::ARef, //
+    prelude::*, //
 };
 
-/// Keeps a receive queue full. Each receive has a whole buffer, so no message overwrites another.
-///
-/// A receiver is not told when its peer found no receive, so it goes by the bursts that it sees.
-pub(crate) struct Receiver {
-    queue: ib::RecvQueue,
-    depth: Depth,
-    buffers: usize,
-    /// `buffers` moves towards this by one with each message.
-    wanted: usize,
-    refill_batch: usize,
-    /// The messages since the CQ was last dry.
-    burst: usize,
-    longest_burst: usize,
-    capacity: usize,
-    device: ARef<ib::Device>,
+pub(crate) enum Receiver {
+    Own(Ring),
+    Shared(Share),
 }
 
 impl Receiver {
-    /// Posts the first buffers, of `capacity` bytes each.
-    pub(crate) fn new(
-        device: &ib::Device,
-        mut queue: ib::RecvQueue,
-        depth: Depth,
-        capacity: usize,
-        counters: &mut Counters,
-    ) -> Result<Self> {
-        let buffers = depth.least as usize;
-        for _ in 0..buffers {
-            queue.stage(ib::RecvBuffer::new(device, capacity)?)?;
-        }
-        let mut receiver = Self {
-            queue,
-            depth,
-            buffers,
-            wanted: buffers,
-            refill_batch: refill_batch(buffers),
-            burst: 0,
-            longest_burst: 0,
-            capacity,
-            device: device.into(),
-        };
-        receiver.post(counters)?;
-        Ok(receiver)
-    }
-
+    /// Returns how many buffers the link has to itself.
     pub(crate) fn buffers(&self) -> usize {
-        self.buffers
+        match self {
+            Self::Own(ring) => ring.buffers(),
+            Self::Shared(_) => 0,
+        }
     }
 
     #[inline]
@@ -72,80 +31,75 @@ impl Receiver {
         &mut self,
         completion: ib::RecvCompletion,
     ) -> Result<(ib::RecvBuffer, ib::Status), ib::Unexpected> {
-        self.queue.complete(completion)
+        match self {
+            Self::Own(ring) => ring.complete(completion),
+            Self::Shared(share) => share.complete(completion),
+        }
     }
 
-    /// Takes back the buffer of a message, and posts the recycled ones if they make a batch.
+    /// Takes back the buffer of a message, and returns how many buffers it posted.
+    ///
+    /// A link that is `ending` needs no more receives.
     #[inline]
-    pub(crate) fn recycle(&mut self, buffer: ib::RecvBuffer, counters: &mut Counters) -> Result {
-        self.burst += 1;
-        if self.buffers == self.wanted {
-            self.queue.stage(buffer)?;
-        } else {
-            self.resize(buffer)?;
-        }
-        match self.queue.staged() >= self.refill_batch {
-            true => self.post(counters),
-            false => Ok(()),
+    pub(crate) fn recycle(
+        &mut self,
+        buffer: ib::RecvBuffer,
+        ending: bool,
+        counters: &mut Counters,
+    ) -> Result<usize> {
+        match self {
+            Self::Own(_) if ending => Ok(0),
+            Self::Own(ring) => ring.recycle(buffer, counters),
+            Self::Shared(share) => share.recycle(buffer, counters),
         }
     }
 
-    /// Notes that the CQ is dry.
+    /// Ends a round of polling, and returns whether the link has begun to flood.
     #[inline]
-    pub(crate) fn end_burst(&mut self) {
-        let burst = core::mem::take(&mut self.burst);
-        if burst > self.longest_burst {
-            self.longest_burst = burst;
-            self.wanted = self.wanted.max(self.enough_for(burst));
-        }
-    }
-
-    /// Aims at what the bursts since the last call have needed.
-    pub(crate) fn trim(&mut self) {
-        let longest = core::mem::take(&mut self.longest_burst);
-        self.wanted = self.enough_for(longest);
-    }
-
-    /// Returns whether the device holds no buffer. One that it refused is not waited for.
-    pub(crate) fn is_drained(&self) -> bool {
-        self.queue.outstanding() == 0
-    }
-
-    /// A burst that nearly emptied the ring may have been cut short by it.
-    fn enough_for(&self, burst: usize) -> usize {
-        let (least, most) = (self.depth.least as usize, self.depth.most as usize);
-        match burst.saturating_mul(2) > least {
-            true => burst.saturating_mul(4).min(most),
-            false => least,
-        }
-    }
-
-    #[cold]
-    fn resize(&mut self, buffer: ib::RecvBuffer) -> Result {
-        if self.buffers > self.wanted {
-            self.buffers -= 1;
-        } else {
-            self.queue.stage(buffer)?;
-            match ib::RecvBuffer::with_flags(&self.device, self.capacity, GFP_NOWAIT) {
-                Ok(extra) => {
-                    self.queue.stage(extra)?;
-                    self.buffers += 1;
+    pub(crate) fn end_round(&mut self, dry: bool, counters: &mut Counters) -> bool {
+        match self {
+            Self::Own(ring) => {
+                if dry {
+                    ring.end_burst();
                 }
-                Err(_) => self.wanted = self.buffers,
+                false
             }
+            Self::Shared(share) => share.end_round(dry, counters),
         }
-        self.refill_batch = refill_batch(self.buffers);
-        Ok(())
     }
 
-    fn post(&mut self, counters: &mut Counters) -> Result {
-        let staged = self.queue.staged();
-        let result = self.queue.post();
-        counters.add(Counter::RecvRequests, (staged - self.queue.staged()) as u64);
-        counters.count(match result {
-            Ok(()) => Counter::RecvDoorbells,
-            Err(_) => Counter::PostErrors,
-        });
-        result
+    /// Forgets the load from before the last call.
+    pub(crate) fn trim(&mut self) {
+        match self {
+            Self::Own(ring) => ring.trim(),
+            Self::Shared(share) => share.trim(),
+        }
+    }
+
+    /// Returns whether the link takes more than its part of a shared ring.
+    pub(crate) fn is_flooding(&self) -> bool {
+        matches!(self, Self::Shared(share) if share.is_flooding())
+    }
+
+    /// Notes that the QP is about to take receives.
+    pub(crate) fn start(&mut self) {
+        if let Self::Shared(share) = self {
+            share.start();
+        }
+    }
+
+    /// Notes that the QP will take no more receives.
+    pub(crate) fn start_draining(&mut self) {
+        if let Self::Shared(share) = self {
+            share.start_draining();
+        }
+    }
+
+    /// Returns whether every receive that the QP took has come back.
+    pub(crate) fn is_drained(&self) -> bool {
+        match self {
+            Self::Own(ring) => ring.is_drained(),
+            Self::Shared(share) => share.is_drained(),
+        }
     }
 }

@@ -122,8 +122,9 @@ impl<D: Draft> Sender<D> {
         mut slot: KBox<Slot<D>>,
         len: usize,
         writes: Writes,
+        on_post: impl FnOnce(u32),
     ) -> Result<Ticket, (Error, KBox<Slot<D>>)> {
-        match self.submit(&mut slot, len, writes) {
+        match self.submit(&mut slot, len, writes, on_post) {
             Ok(ticket) => {
                 // The table has room for every slot.
                 let _ = self.pending.push(slot);
@@ -135,7 +136,13 @@ impl<D: Draft> Sender<D> {
 
     /// On failure, the slot has its buffer back.
     #[inline]
-    fn submit(&mut self, slot: &mut Slot<D>, len: usize, writes: Writes) -> Result<Ticket> {
+    fn submit(
+        &mut self,
+        slot: &mut Slot<D>,
+        len: usize,
+        writes: Writes,
+        on_post: impl FnOnce(u32),
+    ) -> Result<Ticket> {
         let queue = self
             .queue
             .as_mut()
@@ -159,7 +166,7 @@ impl<D: Draft> Sender<D> {
         if slot.kind == Kind::Shared && self.batcher.holds_back(flow, write_bytes) {
             return Ok(ticket);
         }
-        if let Err(error) = self.post() {
+        if let Err(error) = self.post(on_post) {
             // This message is last in the chain. Any that waited before it are flushed by closing.
             slot.buffer = self.queue.as_mut().and_then(ib::SendQueue::unstage);
             return Err(error);
@@ -167,7 +174,11 @@ impl<D: Draft> Sender<D> {
         Ok(ticket)
     }
 
-    pub(crate) fn register(&mut self, registration: ib::Registration) -> Result<Ticket> {
+    pub(crate) fn register(
+        &mut self,
+        registration: ib::Registration,
+        on_post: impl FnOnce(u32),
+    ) -> Result<Ticket> {
         let queue = self
             .queue
             .as_mut()
@@ -175,18 +186,19 @@ impl<D: Draft> Sender<D> {
             .ok_or(ENOLINK)?;
         queue.stage_registration(registration)?;
         self.counters.count(Counter::RegRequests);
-        self.post()?;
+        self.post(on_post)?;
         Ok(Ticket(self.signalled))
     }
 
-    /// Posts all that is staged as one chain.
+    /// Posts all that is staged as one chain, and tells `on_post` its length.
     #[inline]
-    fn post(&mut self) -> Result {
+    fn post(&mut self, on_post: impl FnOnce(u32)) -> Result {
         let queue = self.queue.as_mut().ok_or(ENOLINK)?;
         if let Err(error) = queue.post() {
             self.counters.count(Counter::PostErrors);
             return Err(error);
         }
+        on_post((queue.posted() - self.signalled) as u32);
         self.signalled = queue.posted();
         self.batcher.posted();
         self.counters.count(Counter::SendDoorbells);
@@ -216,9 +228,9 @@ impl<D: Draft> Sender<D> {
 
     /// Posts the messages that waited for the chain that has just completed.
     #[inline]
-    pub(crate) fn post_waiting(&mut self) -> Result {
+    pub(crate) fn post_waiting(&mut self, on_post: impl FnOnce(u32)) -> Result {
         match self.batcher.completed() && !self.broken {
-            true => self.post(),
+            true => self.post(on_post),
             false => Ok(()),
         }
     }

@@ -111,6 +111,15 @@ impl Sizes {
     }
 }
 
+/// Cuts a shared ring down to what `device` and each link's CQ can hold, if it can have one.
+pub(crate) fn shared_depth(wanted: u32, device: &Capabilities) -> Option<u32> {
+    let sizes = Sizes {
+        receives: Depth::fixed(wanted.min(device.max_srq_depth)),
+        ..Sizes::SMALLEST
+    };
+    Some(sizes.fit(device).ok()?.receives.most)
+}
+
 /// How many receives of a ring to gather for one doorbell. The peer must still find the other 7/8.
 pub(crate) fn refill_batch(ring: usize) -> usize {
     (ring / 8).clamp(1, 32)

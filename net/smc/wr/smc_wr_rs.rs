@@ -41,13 +41,19 @@ mod pool;
 #[forbid(unsafe_code)]
 mod receiver;
 #[forbid(unsafe_code)]
+mod ring;
+#[forbid(unsafe_code)]
 mod sender;
+#[forbid(unsafe_code)]
+mod shared_ring;
 #[forbid(unsafe_code)]
 mod sizes;
 #[forbid(unsafe_code)]
 mod slot;
 #[forbid(unsafe_code)]
 mod steering;
+#[forbid(unsafe_code)]
+mod trace;
 
 #[cfg(CONFIG_SMC_WR_KUNIT_TEST)]
 #[forbid(unsafe_code)]

@@ -30,10 +30,6 @@ impl Steering {
         })
     }
 
-    pub(crate) fn vectors(&self) -> u32 {
-        self.vectors
-    }
-
     pub(crate) fn table(&self) -> &[u32] {
         &self.table
     }

@@ -203,20 +203,29 @@ impl<T, S, R> Qp<T, S, R> {
         self.modify(bindings::ib_qp_state_IB_QPS_ERR, 0, |_| ())
     }
 
-    pub(super) fn modify<N>(
-        self,
+    pub(super) fn apply(
+        &mut self,
         state: bindings::ib_qp_state,
         mask: bindings::ib_qp_attr_mask,
         fill: impl FnOnce(&mut bindings::ib_qp_attr),
-    ) -> Result<Qp<T, N, R>> {
+    ) -> Result {
         let mut attr: bindings::ib_qp_attr = pin_init::zeroed();
         attr.qp_state = state;
         fill(&mut attr);
 
         let mask = (mask | bindings::ib_qp_attr_mask_IB_QP_STATE) as c_int;
-        // SAFETY: The QP is valid, owning `self` rules out a concurrent change, and the pointers
+        // SAFETY: The QP is valid, `&mut self` rules out a concurrent change, and the pointers
         // in `attr` are null.
-        to_result(unsafe { bindings::ib_modify_qp(self.shared.raw, &mut attr, mask) })?;
+        to_result(unsafe { bindings::ib_modify_qp(self.shared.raw, &mut attr, mask) })
+    }
+
+    pub(super) fn modify<N>(
+        mut self,
+        state: bindings::ib_qp_state,
+        mask: bindings::ib_qp_attr_mask,
+        fill: impl FnOnce(&mut bindings::ib_qp_attr),
+    ) -> Result<Qp<T, N, R>> {
+        self.apply(state, mask, fill)?;
         Ok(Qp {
             shared: self.shared,
             port: self.port,

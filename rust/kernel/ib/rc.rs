@@ -60,8 +60,6 @@ impl Qp<Rc, state::Reset> {
 
 impl Qp<Rc, state::Reset, OnSrq> {
     /// Creates an RC QP that takes its receives from `srq`.
-    ///
-    /// The SRQ should be in `pd` too. With another PD, rxe fails each receive.
     pub fn with_srq<H: EventHandler>(
         pd: &Arc<Pd>,
         send_cq: &Arc<Cq>,
@@ -106,6 +104,19 @@ impl<R> Qp<Rc, state::Rtr, R> {
     ) -> Result<(Qp<Rc, state::Rts, R>, SendQueue<Rc>)> {
         let queue = SendQueue::new(self.shared.clone())?;
         Ok((self.start(first_psn, retry)?, queue))
+    }
+}
+
+impl<R> Qp<Rc, state::Rts, R> {
+    /// Changes [`Peer::min_rnr_timer`]. It sleeps, and a failure leaves the QP as it was.
+    pub fn set_rnr_timer(&mut self, timer: u8) -> Result {
+        if timer > 31 {
+            return Err(EINVAL);
+        }
+        let mask = bindings::ib_qp_attr_mask_IB_QP_MIN_RNR_TIMER;
+        self.apply(bindings::ib_qp_state_IB_QPS_RTS, mask, |attr| {
+            attr.min_rnr_timer = timer;
+        })
     }
 }
 

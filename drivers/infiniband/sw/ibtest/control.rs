@@ -31,6 +31,8 @@ enum Command {
     RecvStatus(Countdown<Status>),
     Rnr(u32),
     Delay(Time),
+    Message { first: u8, len: u16 },
+    Stray,
     Lose,
     Withhold,
     Release,
@@ -48,7 +50,7 @@ type Parsed<T> = Result<T, &'static str>;
 struct Words<'a>(SplitAsciiWhitespace<'a>);
 
 impl Words<'_> {
-    fn number(&mut self) -> Option<u32> {
+    fn number<T: str::FromStr>(&mut self) -> Option<T> {
         self.0.next()?.parse().ok()
     }
 
@@ -85,7 +87,12 @@ impl Command {
             "send_status" => Self::SendStatus(words.status()?),
             "recv_status" => Self::RecvStatus(words.status()?),
             "rnr" => Self::Rnr(words.count()?),
-            "delay" => Self::Delay(Time::from(words.number().ok_or("microseconds")?) * 1000),
+            "delay" => Self::Delay(Time::from(words.number::<u32>().ok_or("microseconds")?) * 1000),
+            "message" => Self::Message {
+                first: words.number().ok_or("a first byte from 0 to 255")?,
+                len: words.number().ok_or("a length up to 65535")?,
+            },
+            "stray" => Self::Stray,
             "lose" => Self::Lose,
             "withhold" => Self::Withhold,
             "release" => Self::Release,
@@ -119,6 +126,8 @@ impl Fabric {
             Command::RecvStatus(countdown) => faults.recv_status = countdown,
             Command::Rnr(count) => faults.rnr = count,
             Command::Delay(delay) => faults.delay = delay,
+            Command::Message { first, len } => struck = self.forge_messages(id, first, len),
+            Command::Stray => struck = self.forge_completions(id),
             Command::Lose => faults.lose = true,
             Command::Withhold => faults.withhold = true,
             Command::Release => {

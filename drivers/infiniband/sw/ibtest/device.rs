@@ -145,6 +145,7 @@ impl Provider for TestDevice {
                 protocol: profile.protocol.unwrap_or(model.roce),
                 limits: profile.limits,
                 xrc: profile.xrc,
+                adaptive_moderation: profile.adaptive_moderation,
                 max_queues: MAX_QUEUES,
                 max_regions: MAX_REGIONS,
                 vectors: cpu::nr_cpu_ids().max(LEAST_VECTORS),

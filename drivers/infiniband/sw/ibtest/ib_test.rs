@@ -16,6 +16,7 @@ mod cq;
 mod device;
 mod fabric;
 mod fault;
+mod forgery;
 mod memory;
 mod port;
 mod profile;

@@ -32,6 +32,7 @@ pub(crate) struct Profile {
     /// Whether kernel consumers get RC queue pairs. All get UD ones.
     pub(crate) rc: bool,
     pub(crate) xrc: bool,
+    pub(crate) adaptive_moderation: bool,
     /// Whether arming a queue that holds completions says so. If not, it interrupts at once.
     pub(crate) reports_missed: bool,
 }
@@ -69,6 +70,7 @@ const HIP09: Profile = Profile {
     },
     rc: true,
     xrc: true, // firmware: HNS_ROCE_CAP_FLAG_XRC
+    adaptive_moderation: false,
     reports_missed: false,
 };
 
@@ -101,6 +103,7 @@ const MANA: Profile = Profile {
     sizing: Sizing::Exact,
     rc: false, // mana_ib_create_rc_qp needs user data
     xrc: false,
+    adaptive_moderation: false,
     reports_missed: false, // mana_ib_arm_cq
 };
 
@@ -129,7 +132,8 @@ const MLX5: Profile = Profile {
     },
     sizing: Sizing::Mlx5,
     rc: true,
-    xrc: true, // firmware: xrc
+    xrc: true,                 // firmware: xrc
+    adaptive_moderation: true, // use_cq_dim
     reports_missed: false,
 };
 
@@ -155,6 +159,7 @@ const ONE_SGE: Profile = Profile {
     sizing: Sizing::Erdma,
     rc: true,
     xrc: false,
+    adaptive_moderation: false,
     reports_missed: true,
 };
 

@@ -3,6 +3,7 @@
 //! What a link needs done in process context: now and then, or when the engine asks.
 
 use super::{
+    connection::RNR_TIMER,
     Engine,
     Polled, //
 };
@@ -39,9 +40,13 @@ const TRIM_AFTER: Delta = Delta::from_secs(2);
 /// Retries can go on for ever, and closing a socket or a group waits for its sends with no limit.
 const STALL_TIMEOUT: Delta = Delta::from_secs(10);
 
+/// 1.28 ms. When a shared ring runs out, the other links' peers try again long before a flood.
+const FLOOD_RNR_TIMER: u8 = 14;
+
 pub(super) struct Chores<H: Host> {
     engine: Arc<Polled<H>>,
     moderation: Moderation,
+    throttled: bool,
     /// The oldest request that is owed a completion, and when it was first seen to be that.
     oldest: Option<(u64, Instant<Monotonic>)>,
     trimmed: Instant<Monotonic>,
@@ -54,6 +59,7 @@ impl<H: Host> Engine<H> {
         let chores = Chores {
             engine: engine.clone(),
             moderation: Moderation::default(),
+            throttled: false,
             oldest: None,
             trimmed: Instant::now(),
             sent_when_trimmed: 0,
@@ -88,6 +94,7 @@ impl<H: Host> Tick for Chores<H> {
             self.trim();
         }
         self.moderate();
+        self.throttle();
     }
 }
 
@@ -127,6 +134,21 @@ impl<H: Host> Chores<H> {
                 queues.flows = 0;
                 queues.sample_moderation();
             }
+        }
+    }
+
+    fn throttle(&mut self) {
+        let mut qp = self.engine.qp.lock();
+        let poller = self.engine.polling.lock();
+        let flooding = poller
+            .queues
+            .as_ref()
+            .is_some_and(|q| q.receiver.is_flooding());
+        drop(poller);
+
+        let timer = if flooding { FLOOD_RNR_TIMER } else { RNR_TIMER };
+        if flooding != self.throttled && qp.set_rnr_timer(timer).is_ok() {
+            self.throttled = flooding;
         }
     }
 

@@ -7,6 +7,10 @@ use super::{
         Interrupts,
         Queues, //
     },
+    queue_pair::{
+        QueuePair,
+        Stage, //
+    },
     Engine,
     Polled,
     Surroundings, //
@@ -16,8 +20,14 @@ use crate::{
     host::Host,
     moderation::Moderator,
     receiver::Receiver,
+    ring::Ring,
     sender::Sender,
+    shared_ring::{
+        Share,
+        SharedRing, //
+    },
     sizes::{
+        Depth,
         Sizes,
         SEND_SEGMENTS, //
     },
@@ -26,9 +36,7 @@ use crate::{
 use kernel::{
     ib::{
         self,
-        state,
-        Qp,
-        Rc, //
+        Qp, //
     },
     irq_poll::IrqPoll,
     prelude::*,
@@ -38,15 +46,8 @@ use kernel::{
     }, //
 };
 
-/// 0.06 ms.
-const MIN_RNR_TIMER: u8 = 5;
-
-/// SMC has no receive credits, so a sender that finds no receive must keep trying.
-const RETRY: ib::Retry = ib::Retry {
-    timeout: 15,
-    count: 7,
-    rnr_count: 7,
-};
+/// How long a peer waits when it finds no receive: 0.06 ms.
+pub(super) const RNR_TIMER: u8 = 5;
 
 /// What a link is made with.
 #[derive(Clone, Copy)]
@@ -55,19 +56,8 @@ pub(crate) struct Config {
     pub(crate) sizes: Sizes,
     /// SMC-Rv2.
     pub(crate) long_messages: bool,
-}
-
-pub(super) enum QpState {
-    Init(Qp<Rc, state::Init>),
-    Receiving(Qp<Rc, state::Rtr>),
-    Sending(Qp<Rc, state::Rts>),
-    Gone,
-}
-
-impl QpState {
-    pub(super) fn take(&mut self) -> Self {
-        core::mem::replace(self, Self::Gone)
-    }
+    /// How many receives its device's links are to share, unless this one must have its own.
+    pub(crate) shared_receives: Option<u32>,
 }
 
 impl<H: Host> Engine<H> {
@@ -78,9 +68,14 @@ impl<H: Host> Engine<H> {
         outside: Surroundings<H>,
         pd: &Arc<ib::Pd>,
         vector: u32,
-        config: Config,
+        mut config: Config,
+        shared: Option<Arc<SharedRing>>,
     ) -> Result<(Arc<Polled<H>>, u32)> {
         let device = pd.device();
+        if let Some(ring) = &shared {
+            // One link can take them all, so its CQ needs the room.
+            config.sizes.receives = Depth::fixed(ring.depth());
+        }
         let sizes = config.sizes.fit(&device.capabilities())?;
         let sender = Sender::new(device, sizes.slots, config.long_messages)?;
         let engine = Arc::pin_init(
@@ -90,34 +85,41 @@ impl<H: Host> Engine<H> {
 
         let interrupts = Arc::new(Interrupts(engine.clone()), GFP_KERNEL)?;
         let cq = ib::Cq::new(device, sizes.cq_entries(), vector, interrupts.clone())?;
-        let create_qp = |max_inline| {
-            let limits = ib::QpLimits {
-                send_depth: sizes.send_depth(),
-                recv_depth: sizes.receives.most,
-                send_segments: SEND_SEGMENTS,
-                max_inline,
-            };
-            Qp::new(pd, &cq, &cq, limits, interrupts.clone())
+        let limits = |max_inline| ib::QpLimits {
+            send_depth: sizes.send_depth(),
+            recv_depth: sizes.receives.most,
+            send_segments: SEND_SEGMENTS,
+            max_inline,
         };
-        // No capability gives the inline size, so the only way to know is to ask.
-        let qp = create_qp(Kind::Shared.capacity() as u32).or_else(|_| create_qp(0))?;
-        let max_inline = qp.limits().max_inline;
-        engine.qp_number.store(qp.number(), Relaxed);
-
-        let (qp, queue) = qp.init(config.port, ib::Right::LocalWrite | ib::Right::RemoteWrite)?;
-        let longest = match config.long_messages {
-            true => Kind::Long,
-            false => Kind::Shared,
-        };
+        let access = ib::Right::LocalWrite | ib::Right::RemoteWrite;
         let mut counters = Counters::new();
+
+        let (number, max_inline, qp, receiver) = match shared {
+            None => {
+                let qp = inlining(|n| Qp::new(pd, &cq, &cq, limits(n), interrupts.clone()))?;
+                let (qp, queue) = qp.init(config.port, access)?;
+                let longest = match config.long_messages {
+                    true => Kind::Long.capacity(),
+                    false => Kind::Shared.capacity(),
+                };
+                let ring = Ring::new(device, queue, sizes.receives, longest, &mut counters)?;
+                let (number, inline) = (qp.number(), qp.limits().max_inline);
+                let qp = QueuePair::Own(Stage::Init(qp));
+                (number, inline, qp, Receiver::Own(ring))
+            }
+            Some(ring) => {
+                let qp = inlining(|n| {
+                    Qp::with_srq(pd, &cq, &cq, &ring.srq, limits(n), interrupts.clone())
+                })?;
+                let (number, inline) = (qp.number(), qp.limits().max_inline);
+                let qp = QueuePair::Shared(Stage::Init(qp.init(config.port, access)?));
+                (number, inline, qp, Receiver::Shared(Share::new(ring)))
+            }
+        };
+        engine.qp_number.store(number, Relaxed);
+
         let queues = Queues {
-            receiver: Receiver::new(
-                device,
-                queue,
-                sizes.receives,
-                longest.capacity(),
-                &mut counters,
-            )?,
+            receiver,
             cq,
             batch: KBox::zeroed(GFP_KERNEL)?,
             moderator: device
@@ -128,7 +130,7 @@ impl<H: Host> Engine<H> {
             since_interrupt: 0,
         };
 
-        *engine.qp.lock() = QpState::Init(qp);
+        *engine.qp.lock() = qp;
         let mut poller = engine.polling.lock();
         poller.queues = Some(queues);
         poller.counters = counters;
@@ -146,39 +148,29 @@ impl<H: Host> Engine<H> {
         qp_number: u32,
         first_psn: u32,
     ) -> Result {
-        let mut state = self.qp.lock();
-        match state.take() {
-            QpState::Init(qp) => {
-                *state = QpState::Receiving(qp.ready_to_receive(&ib::Peer {
-                    path,
-                    mtu,
-                    qp_number,
-                    first_psn,
-                    min_rnr_timer: MIN_RNR_TIMER,
-                })?);
-                Ok(())
-            }
-            other => {
-                *state = other;
-                Err(ENOLINK)
-            }
+        let mut qp = self.qp.lock();
+        if let Some(queues) = &mut self.polling.lock().queues {
+            queues.receiver.start();
         }
+        qp.connect(&ib::Peer {
+            path,
+            mtu,
+            qp_number,
+            first_psn,
+            min_rnr_timer: RNR_TIMER,
+        })
     }
 
     /// Starts sending.
     pub(crate) fn start(&self, first_psn: u32) -> Result {
-        let mut state = self.qp.lock();
-        match state.take() {
-            QpState::Receiving(qp) => {
-                let (qp, queue) = qp.ready_to_send(first_psn, RETRY)?;
-                self.sending.lock().start(queue);
-                *state = QpState::Sending(qp);
-                Ok(())
-            }
-            other => {
-                *state = other;
-                Err(ENOLINK)
-            }
-        }
+        let mut qp = self.qp.lock();
+        let queue = qp.start(first_psn)?;
+        self.sending.lock().start(queue);
+        Ok(())
     }
+}
+
+/// Makes a QP that sends short messages inline, if the device has such. No capability says so.
+fn inlining<Q>(create: impl Fn(u32) -> Result<Q>) -> Result<Q> {
+    create(Kind::Shared.capacity() as u32).or_else(|_| create(0))
 }

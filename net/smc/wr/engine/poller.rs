@@ -14,7 +14,8 @@ use crate::{
     dispatch::Malformed,
     host::Host,
     moderation::Moderator,
-    receiver::Receiver, //
+    receiver::Receiver,
+    trace::Event, //
 };
 use kernel::{
     cpu::CpuId,
@@ -92,7 +93,7 @@ impl<H: Host> ib::CompletionHandler for Interrupts<H> {
 impl<H: Host> ib::EventHandler for Interrupts<H> {
     fn event(&self, event: ib::Event) {
         if event.is_fatal() {
-            self.0.warn(fmt!("taking the link down: {}", event));
+            self.0.report_failure(fmt!("{}", event));
             self.0.outside.host.link_down();
         }
     }
@@ -110,6 +111,7 @@ impl<H: Host> Poll for Engine<H> {
             poller.counters.count(Counter::PollErrors);
             self.fail(&mut self.sending.lock(), fmt!("the CQ failed: {:?}", error));
         }
+        self.trace(Event::Poll { completions: done });
         if poller.closing {
             self.flushed.notify_all();
         }
@@ -126,6 +128,7 @@ impl<H: Host> Engine<H> {
             return Ok(());
         };
 
+        let mut dry = false;
         while *done < Self::BUDGET {
             counters.count(Counter::Polls);
             let completions = queues.cq.poll(&mut *queues.batch)?;
@@ -150,16 +153,15 @@ impl<H: Host> Engine<H> {
             if count < BATCH {
                 round.complete();
                 counters.count(Counter::Arms);
-                if queues.cq.arm()? {
+                dry = !queues.cq.arm()?;
+                if !dry {
                     round.reschedule();
-                } else {
-                    queues.receiver.end_burst();
-                    if queues.sample_moderation() {
-                        self.kick_chores();
-                    }
                 }
                 break;
             }
+        }
+        if queues.receiver.end_round(dry, counters) | (dry && queues.sample_moderation()) {
+            self.kick_chores();
         }
         Ok(())
     }
@@ -174,11 +176,12 @@ impl<H: Host> Engine<H> {
     ) -> Result<(), ib::Unexpected> {
         let mut sender = self.sending.lock();
         let status = sender.complete(completion)?;
+        self.trace(Event::Sent(status));
         if is_news(status, closing) {
             counters.count_error(status);
             self.fail(&mut sender, fmt!("a send failed: {}", status));
         }
-        if let Err(error) = sender.post_waiting() {
+        if let Err(error) = sender.post_waiting(self.trace_post()) {
             self.post_failed(&mut sender, error);
         }
         *flows = sender.batcher.flows();
@@ -210,18 +213,22 @@ impl<H: Host> Engine<H> {
     ) -> Result<(), ib::Unexpected> {
         let (buffer, status) = receiver.complete(completion)?;
         counters.count(Counter::RecvCompletions);
+        let len = buffer.message().len() as u32;
+        self.trace(Event::Received { status, len });
         if status.is_success() {
             self.deliver(buffer.message(), counters);
-        }
-
-        if is_news(status, closing) {
+        } else if is_news(status, closing) {
             counters.count_error(status);
             self.fail(
                 &mut self.sending.lock(),
                 fmt!("a receive failed: {}", status),
             );
-        } else if !closing {
-            if let Err(error) = receiver.recycle(buffer, counters) {
+        }
+
+        match receiver.recycle(buffer, closing || !status.is_success(), counters) {
+            Ok(0) => (),
+            Ok(posted) => self.trace(Event::PostedReceives(posted as u32)),
+            Err(error) => {
                 let mut sender = self.sending.lock();
                 self.fail(&mut sender, fmt!("posting a receive failed: {:?}", error));
             }

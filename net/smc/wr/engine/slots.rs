@@ -14,7 +14,8 @@ use crate::{
     slot::{
         Kind,
         Slot, //
-    }, //
+    },
+    trace::Event, //
 };
 use kernel::{
     prelude::*,
@@ -129,9 +130,10 @@ impl<H: Host> Engine<H> {
         sender.counters.count(Counter::SlotWaits);
         let since = Instant::<Monotonic>::now();
         let slot = self.wait_for_slot(sender, kind);
-        sender
-            .counters
-            .count_wait(since.elapsed().as_micros_ceil() as u64);
+        let micros = since.elapsed().as_micros_ceil() as u64;
+        sender.counters.count_wait(micros);
+        let result = slot.as_ref().map(|_| ()).map_err(|error| *error);
+        self.trace(Event::SlotWait { micros, result });
         slot
     }
 

@@ -13,7 +13,8 @@ use crate::{
         Ticket,
         Writes, //
     },
-    slot::Slot, //
+    slot::Slot,
+    trace::Event, //
 };
 use kernel::{
     ib,
@@ -50,10 +51,12 @@ impl<H: Host> Engine<H> {
         writes: Writes,
     ) -> Result<Ticket> {
         let mut sender = self.sending.lock();
-        sender.send(slot, len, writes).map_err(|(error, slot)| {
-            self.free_slot(&mut sender, slot);
-            self.post_failed(&mut sender, error)
-        })
+        sender
+            .send(slot, len, writes, self.trace_post())
+            .map_err(|(error, slot)| {
+                self.free_slot(&mut sender, slot);
+                self.post_failed(&mut sender, error)
+            })
     }
 
     /// Waits for a message. Fails with `ENODATA` on a time-out, and `EIO` if it did not arrive.
@@ -71,7 +74,7 @@ impl<H: Host> Engine<H> {
         let ticket = {
             let mut sender = self.sending.lock();
             sender
-                .register(registration)
+                .register(registration, self.trace_post())
                 .map_err(|error| self.post_failed(&mut sender, error))?
         };
 
@@ -93,6 +96,11 @@ impl<H: Host> Engine<H> {
         if let Outcome::TimedOut = self.wait_for(ticket, msecs_to_jiffies(FINISH_TIMEOUT)) {
             self.close();
         }
+    }
+
+    #[inline]
+    pub(super) fn trace_post(&self) -> impl FnOnce(u32) + '_ {
+        |requests| self.trace(Event::PostedSends(requests))
     }
 
     #[cold]

@@ -3,7 +3,7 @@
 //! Closing a link.
 
 use super::{
-    connection::QpState,
+    queue_pair::QueuePair,
     Engine,
     Polled, //
 };
@@ -26,36 +26,39 @@ impl<H: Host> Engine<H> {
     /// When any call returns, the device uses none of the link's memory, the poller has stopped,
     /// and every posted message has had its [`Host::sent`].
     pub(crate) fn close(self: &Polled<H>) {
-        let mut state = self.qp.lock();
+        let mut qp = self.qp.lock();
         if core::mem::replace(&mut self.polling.lock().closing, true) {
             return;
         }
         self.sending.lock().broken = true;
         self.wake_slot_waiters();
 
-        let failed = match state.take() {
-            QpState::Receiving(qp) => qp.fail().ok(),
-            QpState::Sending(qp) => qp.fail().ok(),
-            // It was never connected, so there is no message to deliver.
-            QpState::Init(_) | QpState::Gone => None,
-        };
-        if failed.is_some() {
-            self.drain();
+        if qp.fail().is_ok() {
+            self.drain(&qp);
         }
         self.stop();
 
         // Dropping these sleeps, and destroys the QP, its buffers and the CQ, in that order.
         let queues = self.polling.lock().queues.take();
         let send_queue = self.sending.lock().take_queue();
-        drop((failed, send_queue, queues));
+        drop((
+            core::mem::replace(&mut *qp, QueuePair::GONE),
+            send_queue,
+            queues,
+        ));
 
         self.flush_pending();
     }
 
     /// Lets the poller deliver what the peer already knows to have arrived.
-    fn drain(self: &Polled<H>) {
+    fn drain(self: &Polled<H>, qp: &QueuePair) {
         let mut left = msecs_to_jiffies(DRAIN_TIMEOUT);
+        let stopped = qp.wait_for_last_receive(left);
         let mut poller = self.polling.lock();
+        match (stopped, &mut poller.queues) {
+            (Ok(()), Some(queues)) => queues.receiver.start_draining(),
+            _ => left = 0,
+        }
         // The CQ may not be armed, after an error or a lost interrupt.
         self.schedule();
 

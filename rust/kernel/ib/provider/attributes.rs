@@ -49,6 +49,8 @@ pub struct Attributes {
     pub limits: Limits,
     /// Whether it has XRC domains.
     pub xrc: bool,
+    /// Whether it starts with `adaptive-moderation` on.
+    pub adaptive_moderation: bool,
     /// How many queues of each kind it can hold.
     pub max_queues: u32,
     /// How many memory regions it can hold.

@@ -134,6 +134,7 @@ pub(super) unsafe fn add<T: Provider>(
         DeviceObject::<T>::fill(raw.cast(), data);
         (*raw).phys_port_cnt = 1;
         (*raw).num_comp_vectors = attributes.vectors as c_int;
+        (*raw).set_use_cq_dim(attributes.adaptive_moderation.into());
         (*raw).node_type = match attributes.protocol {
             Protocol::Usnic => bindings::RDMA_NODE_USNIC_UDP,
             _ => bindings::RDMA_NODE_IB_CA,

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Messages that nobody sent, and completions that nobody asked for.
+
+use crate::{cq::Frees, fabric::Fabric, memory::Cursor, port::Port, qp::Qp, table::Id};
+use kernel::{
+    ib::provider::{Access, Completion, Outcome, QpState, Status, Transport},
+    prelude::*,
+};
+
+static ZEROS: [u8; u16::MAX as usize] = [0; u16::MAX as usize];
+
+impl Fabric {
+    /// Gives each connected queue pair a message of `first` and then zeros. Returns how many.
+    pub(crate) fn forge_messages(&mut self, port: Id<Port>, first: u8, len: u16) -> u64 {
+        self.for_each_connected(port, |fabric, id| fabric.forge_message(id, first, len))
+    }
+
+    /// Gives each connected queue pair a send completion with an id of zero. Returns how many.
+    pub(crate) fn forge_completions(&mut self, port: Id<Port>) -> u64 {
+        self.for_each_connected(port, |fabric, id| {
+            let qp = fabric.qps.get(id)?;
+            let completion = Completion {
+                id: 0,
+                qp: qp.tag,
+                outcome: Outcome::Sent,
+            };
+            let cq = qp.send_cq.ok_or(EINVAL)?;
+            fabric.complete(cq, completion, Frees::Sends(id, 0), true)
+        })
+    }
+
+    fn for_each_connected(
+        &mut self,
+        port: Id<Port>,
+        act: impl Fn(&mut Self, Id<Qp>) -> Result,
+    ) -> u64 {
+        let mut count = 0;
+        for id in self.qps.ids() {
+            let connected = self.qps.get(id).is_ok_and(|qp| {
+                qp.port == port
+                    && qp.transport == Transport::Rc
+                    && qp.settings.state == QpState::Rts
+            });
+            count += u64::from(connected && act(self, id).is_ok());
+        }
+        count
+    }
+
+    fn forge_message(&mut self, id: Id<Qp>, first: u8, len: u16) -> Result {
+        let qp = self.qps.get(id)?;
+        let receiver = qp.receiver.ok_or(EINVAL)?;
+        let queue = self.recv_queues.get(receiver.queue)?;
+        let segments = (queue.ring).front_segments(queue.ring.front().ok_or(ENOENT)?.segments);
+        let cursor =
+            |segments| Cursor::new(&self.regions, queue.domain, Access::LOCAL_WRITE, segments);
+
+        let bytes: [&[u8]; 2] = match usize::from(len).checked_sub(1) {
+            Some(rest) => [
+                core::slice::from_ref(&first),
+                ZEROS.get(..rest).ok_or(EINVAL)?,
+            ],
+            None => [&[], &[]],
+        };
+        let fits = cursor(segments).fill(&bytes, cursor(&[])).is_ok();
+        let outcome = match fits {
+            true => Outcome::Received {
+                len: len.into(),
+                source: qp.settings.peer,
+                routed: false,
+            },
+            false => Outcome::Failed(Status::LOCAL_LENGTH),
+        };
+        self.finish_recv(receiver, qp.tag, outcome, true)?;
+        match fits {
+            true => Ok(()),
+            false => self.fail_qp(id),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One ring of receives for all the links of a device.
+
+use crate::{
+    counters::{
+        Counter,
+        Counters, //
+    },
+    ring::post_receives,
+    sizes::refill_batch,
+    slot::Kind, //
+};
+use kernel::{
+    ib,
+    new_spinlock_bh,
+    prelude::*,
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc,
+        SpinLockBh, //
+    }, //
+};
+
+/// Set once the SRQ has failed, or may have lost buffers with a link.
+struct Spoiled(AtomicFlag);
+
+impl ib::EventHandler for Spoiled {
+    fn event(&self, event: ib::Event) {
+        if event.is_fatal() {
+            self.0.store(true, Relaxed);
+        }
+    }
+}
+
+/// It has a PD of its own, so that the links' peers still cannot use each other's keys.
+#[pin_data]
+pub(crate) struct SharedRing {
+    #[pin]
+    queue: SpinLockBh<ib::RecvQueue>,
+    pub(crate) srq: Arc<ib::Srq>,
+    spoiled: Arc<Spoiled>,
+}
+
+impl SharedRing {
+    pub(crate) fn new(
+        device: &ib::Device,
+        depth: u32,
+        counters: &mut Counters,
+    ) -> Result<Arc<Self>> {
+        let spoiled = Arc::new(Spoiled(AtomicFlag::new(false)), GFP_KERNEL)?;
+        let (srq, mut queue) = ib::Srq::new(&ib::Pd::new(device)?, depth, spoiled.clone())?;
+        for _ in 0..depth {
+            queue.stage(ib::RecvBuffer::new(device, Kind::Long.capacity())?)?;
+        }
+        post_receives(&mut queue, counters)?;
+
+        let ring = pin_init!(Self {
+            queue <- new_spinlock_bh!(queue, "smc_wr::SharedRing::queue"),
+            srq,
+            spoiled,
+        });
+        Arc::pin_init(ring, GFP_KERNEL)
+    }
+
+    pub(crate) fn depth(&self) -> u32 {
+        self.srq.depth()
+    }
+
+    /// Returns whether new links need a new ring.
+    pub(crate) fn is_spoiled(&self) -> bool {
+        self.spoiled.0.load(Relaxed)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Idle,
+    Receiving,
+    Draining,
+    Drained,
+}
+
+/// One link's use of a [`SharedRing`].
+pub(crate) struct Share {
+    ring: Arc<SharedRing>,
+    refill_batch: usize,
+    /// The messages since the CQ was last dry.
+    burst: u32,
+    flooding: bool,
+    flooded_since_trim: bool,
+    phase: Phase,
+}
+
+impl Share {
+    pub(crate) fn new(ring: Arc<SharedRing>) -> Self {
+        Self {
+            refill_batch: refill_batch(ring.depth() as usize),
+            ring,
+            burst: 0,
+            flooding: false,
+            flooded_since_trim: false,
+            phase: Phase::Idle,
+        }
+    }
+
+    /// Notes that the QP can now take receives, which only a drain is sure to bring back.
+    pub(crate) fn start(&mut self) {
+        self.phase = Phase::Receiving;
+    }
+
+    #[inline(never)]
+    pub(crate) fn complete(
+        &mut self,
+        completion: ib::RecvCompletion,
+    ) -> Result<(ib::RecvBuffer, ib::Status), ib::Unexpected> {
+        self.ring.queue.lock().complete(completion)
+    }
+
+    #[inline(never)]
+    pub(crate) fn recycle(
+        &mut self,
+        buffer: ib::RecvBuffer,
+        counters: &mut Counters,
+    ) -> Result<usize> {
+        self.burst = self.burst.saturating_add(1);
+        let mut queue = self.ring.queue.lock();
+        queue.stage(buffer)?;
+        match queue.staged() >= self.refill_batch {
+            true => post_receives(&mut queue, counters),
+            false => Ok(0),
+        }
+    }
+
+    /// Returns whether the link has begun to flood: to take over half of the ring in one burst.
+    #[inline(never)]
+    pub(crate) fn end_round(&mut self, dry: bool, counters: &mut Counters) -> bool {
+        let floods = self.burst > self.ring.depth() / 2;
+        if dry {
+            self.burst = 0;
+            if self.phase == Phase::Draining {
+                self.phase = Phase::Drained;
+            }
+        }
+
+        self.flooded_since_trim |= floods;
+        let begins = floods && !core::mem::replace(&mut self.flooding, true);
+        counters.add(Counter::RecvFloods, begins.into());
+        begins
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.flooding = core::mem::take(&mut self.flooded_since_trim);
+    }
+
+    pub(crate) fn is_flooding(&self) -> bool {
+        self.flooding
+    }
+
+    pub(crate) fn start_draining(&mut self) {
+        self.phase = Phase::Draining;
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.phase == Phase::Drained
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        if matches!(self.phase, Phase::Receiving | Phase::Draining) {
+            self.ring.spoiled.0.store(true, Relaxed);
+        }
+    }
+}
