@@ -291,7 +291,7 @@ void smc_wr_free_link(struct smc_link *link) {}
 void smc_ib_dealloc_protection_domain(struct smc_link *link) {}
 void smc_wr_free_link_mem(struct smc_link *link) {}
 
-/* Sending. The callers of all but the last three functions have a hold. */
+/* Sending. The callers of all but the last four functions have a hold. */
 
 static struct smc_wr_draft *smc_wr_draft(struct smc_wr_tx_pend_priv *priv)
 {
@@ -394,14 +394,19 @@ int smc_wr_reg_send(struct smc_link *link, struct ib_mr *mr)
 	return rc;
 }
 
-void smc_wr_tx_wait_no_pending_sends(struct smc_link *link)
+void smc_wr_settle_link(struct smc_link *link, bool failed)
 {
 	struct smc_wr_rs_link *wr = smc_wr_hold(link);
 
 	if (!wr)
 		return;
-	smc_wr_rs_finish_sends(wr);
+	smc_wr_rs_settle(wr, failed);
 	smc_wr_tx_link_put(link);
+}
+
+void smc_wr_tx_wait_no_pending_sends(struct smc_link *link)
+{
+	smc_wr_settle_link(link, false);
 }
 
 void smc_wr_wakeup_tx_wait(struct smc_link *link)

@@ -24,6 +24,7 @@ int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
 			   struct smc_wr_tx_pend_priv **priv);
 void smc_wr_wakeup_tx_wait(struct smc_link *link);
 void smc_wr_stop_link(struct smc_link *link);
+void smc_wr_settle_link(struct smc_link *link, bool failed);
 
 /* The request is part of a slot, and goes out in one chain with its message. */
 static inline int smc_wr_tx_rdma_write(struct smc_link *link,

@@ -141,7 +141,7 @@ int smc_wr_rs_send(struct smc_wr_rs_link *link, struct smc_wr_draft *draft,
 int smc_wr_rs_send_wait(struct smc_wr_rs_link *link, struct smc_wr_draft *draft,
 			u32 len, unsigned long timeout);
 int smc_wr_rs_register_mr(struct smc_wr_rs_link *link, struct ib_mr *mr);
-void smc_wr_rs_finish_sends(struct smc_wr_rs_link *link);
+void smc_wr_rs_settle(struct smc_wr_rs_link *link, bool failed);
 void smc_wr_rs_wake_senders(struct smc_wr_rs_link *link);
 
 void smc_wr_rs_device_state(struct smc_wr_rs_device *device,

@@ -140,6 +140,8 @@ impl fmt::Display for Counters {
         self.values()
             .enumerate()
             .filter_map(|(index, count)| Some((Self::name(index, count)?, count)))
-            .try_for_each(|(name, count)| writeln!(f, "{name} {count}"))
+            .try_for_each(|(name, count)| {
+                fmt::Display::fmt(&name, f).and_then(|()| writeln!(f, " {count}"))
+            })
     }
 }

@@ -32,6 +32,7 @@ use kernel::{
 pub(crate) struct Ledger<H: Host> {
     live: KVec<Arc<Polled<H>>>,
     gone: Counters,
+    added: u64,
     shared_ring: Option<Arc<SharedRing>>,
 }
 
@@ -58,8 +59,16 @@ impl<H: Host> Ledger<H> {
         total
     }
 
-    pub(crate) fn add(&mut self, engine: &Arc<Polled<H>>) -> Result {
-        Ok(self.live.push(engine.clone(), GFP_KERNEL)?)
+    /// Returns a name for the link that no other has. A closed link's QP number can be reused.
+    pub(crate) fn add(&mut self, engine: &Arc<Polled<H>>) -> Result<CString> {
+        let number = engine.qp_number();
+        let reused = self.live.iter().any(|other| other.qp_number() == number);
+        self.live.push(engine.clone(), GFP_KERNEL)?;
+        self.added = self.added.wrapping_add(1);
+        match reused {
+            true => CString::try_from_fmt(fmt!("link-{}.{}", number, self.added)),
+            false => CString::try_from_fmt(fmt!("link-{}", number)),
+        }
     }
 
     pub(crate) fn remove(&mut self, engine: &Arc<Polled<H>>) {
@@ -85,6 +94,7 @@ impl<H: Host> Device<H> {
         let ledger = Ledger {
             live: KVec::new(),
             gone: Counters::new(),
+            added: 0,
             shared_ring: None,
         };
         let ledger = Arc::pin_init(new_mutex!(ledger, "smc_wr::Device::ledger"), GFP_KERNEL)?;

@@ -39,6 +39,7 @@ use kernel::{
     sync::{
         atomic::{
             Atomic,
+            AtomicFlag,
             Relaxed, //
         },
         Arc,
@@ -71,6 +72,8 @@ pub(crate) struct Engine<H: Host> {
     moderation: Atomic<u32>,
     /// Counted in hard-IRQ context, where neither spinlock can be taken.
     interrupts: Atomic<u64>,
+    /// Set a grace period before [`Engine::close`] returns.
+    stopped: AtomicFlag,
 
     /// The send queue has room for one registration.
     #[pin]
@@ -91,7 +94,7 @@ pub(crate) struct Engine<H: Host> {
     short_slot_freed: CondVar,
     #[pin]
     long_slot_freed: CondVar,
-    /// With `sending`: requests have completed, or the send queue is gone.
+    /// With `sending`: requests have completed, a slot is free, or the send queue is gone.
     #[pin]
     progressed: CondVar,
 
@@ -113,6 +116,7 @@ impl<H: Host> Engine<H> {
             qp_number: Atomic::new(0),
             moderation: Atomic::new(0),
             interrupts: Atomic::new(0),
+            stopped: AtomicFlag::new(false),
             registering <- new_mutex!((), "smc_wr::Engine::registering"),
             qp <- new_mutex!(QueuePair::GONE, "smc_wr::Engine::qp"),
             polling <- new_spinlock_bh!(Poller::new(), "smc_wr::Engine::polling"),
@@ -136,6 +140,13 @@ impl<H: Host> Engine<H> {
     #[inline(always)]
     fn trace(&self, event: Event<'_>) {
         H::trace(self.qp_number(), event);
+    }
+
+    #[inline]
+    fn tell_watchers(&self, sender: &Sender<H::Draft>) {
+        if sender.watchers != 0 {
+            self.progressed.notify_all();
+        }
     }
 
     #[cold]

@@ -530,9 +530,9 @@ unsafe extern "C" fn smc_wr_rs_register_mr(
 ///
 /// `link` must be live.
 #[export]
-unsafe extern "C" fn smc_wr_rs_finish_sends(link: *mut smc_wr_rs_link) {
+unsafe extern "C" fn smc_wr_rs_settle(link: *mut smc_wr_rs_link, failed: bool) {
     // SAFETY: The caller guarantees that the link is live.
-    unsafe { borrow(link) }.engine().finish_sends();
+    unsafe { borrow(link) }.engine().settle(failed);
 }
 
 /// # Safety

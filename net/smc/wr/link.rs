@@ -25,7 +25,6 @@ use kernel::{
     debugfs,
     ib,
     prelude::*,
-    str::CString,
     sync::{
         Arc,
         Mutex, //
@@ -83,10 +82,9 @@ impl<H: Host> Link<H> {
             ledger: device.ledger.clone(),
         };
         let engine = &opened.engine;
-        device.ledger.lock().add(engine)?;
+        let name = device.ledger.lock().add(engine)?;
 
         Engine::start_chores(engine)?;
-        let name = CString::try_from_fmt(fmt!("link-{}", engine.qp_number()))?;
         let file = device
             .directory
             .read_only_file(&name, LinkFile(engine.clone()));

@@ -63,7 +63,7 @@ pub(crate) struct Sender<D> {
     errored: bool,
     /// Nothing more may be posted.
     pub(crate) broken: bool,
-    /// How many callers wait on a [`Ticket`].
+    /// How many callers wait on a [`Ticket`], or for the slots to be free.
     pub(crate) watchers: u32,
     pub(crate) counters: Counters,
     device: ARef<ib::Device>,
@@ -261,9 +261,9 @@ impl<D: Draft> Sender<D> {
         Some(self.pending.pop()?.draft.receipt())
     }
 
-    /// Returns the place of the last request, posted or waiting.
-    pub(crate) fn last_ticket(&self) -> Ticket {
-        Ticket(self.queue.as_ref().map_or(0, ib::SendQueue::staged))
+    /// Returns whether any slot is taken or pending.
+    pub(crate) fn has_slots_in_use(&self) -> bool {
+        self.pools.iter().any(|pool| pool.in_use() != 0)
     }
 
     /// Returns whether a request at or before `ticket` has yet to complete.

@@ -10,12 +10,6 @@
 //! Consumers map their buffers for it with the real DMA API, so it sees bounce buffers where
 //! hardware would, and they hear from it in hard-IRQ context.
 //!
-//! # Trust
-//!
-//! A provider stands where hardware stands, and is trusted as hardware is. As with a driver that
-//! programs a DMA engine, types do not prove that it touches only memory that was posted to it
-//! (see [`Span`]), or that it completes only requests that were posted (see [`Completion`]).
-//!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
 use crate::prelude::*;
@@ -46,8 +40,20 @@ pub use signal::{Event, Signal};
 ///
 /// The methods that post, poll and arm, and [`Self::create_ah`], may be called in any context.
 /// The others may sleep. Consumers destroy their objects before the device is dropped.
-pub trait Provider: Send + Sync + Sized + 'static {
-    /// Tells this driver's devices from all others. It never reaches user space.
+///
+/// # Safety
+///
+/// A provider stands where hardware stands, and consumers trust it as they do hardware.
+///
+/// - A [`Span`] that is made in its name covers only memory that a consumer has posted or
+///   registered, and is used only until that request completes or that region is invalidated.
+///   No other crate can name the type.
+/// - It gives a [`Completion`] only for a request that was posted, once, and before the request's
+///   queue pair is destroyed.
+/// - No other provider has its [`Self::DRIVER_ID`].
+pub unsafe trait Provider: Send + Sync + Sized + 'static {
+    /// Tells this driver's devices from all others. It is above 0xffff, clear of the C drivers',
+    /// and never reaches user space.
     const DRIVER_ID: u32;
 
     /// What one link type of a [`Registration`] makes its devices from.

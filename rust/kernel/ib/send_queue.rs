@@ -82,7 +82,7 @@ impl Entry {
 ///
 /// # Invariants
 ///
-/// - `reclaimed <= completed <= posted <= staged <= reclaimed + depth`.
+/// - `reclaimed <= completed <= posted <= staged <= reclaimed + depth`, with the QP's `depth`.
 /// - `entries.len()` is a power of two of at least `depth`, and request `n` is in entry
 ///   `n % entries.len()`.
 /// - The device holds no request outside `completed..posted`.
@@ -92,7 +92,8 @@ pub struct SendQueue<T> {
     completed: u64,
     posted: u64,
     staged: u64,
-    depth: u64,
+    /// The QP's depth, or 0 once a completion has been passed over.
+    room: u64,
     local_key: u32,
     id: QueueId,
     qp: Arc<Shared>,
@@ -122,7 +123,7 @@ impl<T> SendQueue<T> {
             completed: 0,
             posted: 0,
             staged: 0,
-            depth: qp.limits.send_depth.into(),
+            room: qp.limits.send_depth.into(),
             local_key: qp.pd.local_dma_key(),
             id: QueueId::for_sends()?,
             qp,
@@ -223,11 +224,12 @@ impl<T> SendQueue<T> {
             return Err(Unexpected::Unknown);
         }
         // Tags repeat, so a completion that was passed over could later pass for a newer request.
-        // A stale error is harmless, since the QP then carries out nothing more.
-        if completion.status.is_success()
-            && (self.completed..number).any(|n| self.entry(n).header().send_flags & SIGNALED != 0)
-        {
-            return Err(Unexpected::OutOfOrder);
+        if (self.completed..number).any(|n| self.entry(n).header().send_flags & SIGNALED != 0) {
+            if completion.status.is_success() {
+                return Err(Unexpected::OutOfOrder);
+            }
+            // A QP may survive an error, so make sure that no newer request gets such a tag.
+            self.room = 0;
         }
 
         // INVARIANT: A send queue completes in order.
@@ -273,7 +275,7 @@ impl<T> SendQueue<T> {
     /// Stages a request whose entry the caller must fill in at once.
     #[inline]
     fn stage(&mut self, opcode: bindings::ib_wr_opcode, flags: c_int) -> Result<&mut Entry> {
-        if self.staged - self.reclaimed == self.depth {
+        if self.staged - self.reclaimed >= self.room {
             return Err(ENOSPC);
         }
         let (number, id) = (self.staged, self.id);

@@ -121,7 +121,12 @@ impl TestDevice {
     }
 }
 
-impl Provider for TestDevice {
+#[expect(unsafe_code, reason = "the promise that hardware makes")]
+// SAFETY: `memory` makes spans only from the segments of the oldest posted request and from valid
+// regions, under the fabric's lock, which completing and invalidating take too. A completion pops
+// its request, and destroying a queue pair purges its completions. The exception is the `stray`
+// fault, which root must not use on a consumer that follows `wr_cqe`. The type is private.
+unsafe impl Provider for TestDevice {
     /// Far from every value of `enum rdma_driver_id`.
     const DRIVER_ID: u32 = u32::from_be_bytes(*b"test");
 

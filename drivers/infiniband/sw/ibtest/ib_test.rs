@@ -8,7 +8,7 @@
 //!
 //! See `Documentation/networking/smc-wr/test-device.rst`.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod clock;
 mod control;

@@ -3,6 +3,7 @@
 //! Memory regions, and the checks on every access to them.
 
 use crate::{
+    device::TestDevice,
     port::Port,
     table::{Id, Table},
 };
@@ -138,7 +139,7 @@ impl Region {
         let (address, len, key) = (segment.address(), segment.length(), segment.key());
         let window = &self.window;
         let Layout::Fast { pages, .. } = &self.layout else {
-            let span = Span::new(address, len).filter(|_| key as u8 == 0)?;
+            let span = Span::new::<TestDevice>(address, len).filter(|_| key as u8 == 0)?;
             return Some((span, Segment::default()));
         };
 
@@ -161,7 +162,7 @@ impl Region {
         }
         let run = run.min(len.into()) as u32;
         let rest = Segment::new(address.wrapping_add(run.into()), len - run, key);
-        Some((Span::new(start, run)?, rest))
+        Some((Span::new::<TestDevice>(start, run)?, rest))
     }
 }
 

@@ -30,6 +30,7 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::Relaxed,
+        rcu,
         Arc, //
     }, //
 };
@@ -92,7 +93,9 @@ impl<H: Host> ib::CompletionHandler for Interrupts<H> {
 
 impl<H: Host> ib::EventHandler for Interrupts<H> {
     fn event(&self, event: ib::Event) {
-        if event.is_fatal() {
+        // A QP that the driver failed to destroy can raise events after the host is gone.
+        let _reader = rcu::read_lock();
+        if event.is_fatal() && !self.0.stopped.load(Relaxed) {
             self.0.report_failure(fmt!("{}", event));
             self.0.outside.host.link_down();
         }
@@ -185,12 +188,13 @@ impl<H: Host> Engine<H> {
             self.post_failed(&mut sender, error);
         }
         *flows = sender.batcher.flows();
-        if sender.watchers != 0 {
-            self.progressed.notify_all();
-        }
+        self.tell_watchers(&sender);
 
         while let Some(retired) = sender.retire() {
             let more = sender.can_retire();
+            if !more {
+                self.tell_watchers(&sender);
+            }
             // The handler may send.
             drop(sender);
             self.pass_on(retired.kind, retired.wake);

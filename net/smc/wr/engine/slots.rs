@@ -78,6 +78,7 @@ impl<H: Host> Engine<H> {
     pub(super) fn free_slot(&self, sender: &mut Sender<H::Draft>, slot: KBox<Slot<H::Draft>>) {
         let kind = slot.kind;
         self.pass_on(kind, sender.pool(kind).put(slot));
+        self.tell_watchers(sender);
     }
 
     #[inline]

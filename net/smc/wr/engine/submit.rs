@@ -19,6 +19,7 @@ use crate::{
 use kernel::{
     ib,
     prelude::*,
+    sync::SpinLockBhGuard,
     time::{
         msecs_to_jiffies,
         Jiffies,
@@ -28,8 +29,11 @@ use kernel::{
 
 const REGISTRATION_TIMEOUT: Msecs = 5_000;
 
-/// The peer waits only 2 s for the LLC message that follows [`Engine::finish_sends`].
-const FINISH_TIMEOUT: Msecs = 500;
+/// The peer waits only 2 s for the LLC message that follows [`Engine::settle`].
+const SETTLE_TIMEOUT: Msecs = 500;
+
+/// A link that has failed is given only as long as a working one would need.
+const SETTLE_TIMEOUT_FAILED: Msecs = 20;
 
 /// What became of a request that was waited for.
 enum Outcome {
@@ -71,29 +75,42 @@ impl<H: Host> Engine<H> {
     /// Registers memory. On return, whatever the result, the device is done with the request.
     pub(crate) fn register(self: &Polled<H>, registration: ib::Registration) -> Result {
         let _alone = self.registering.lock();
-        let ticket = {
-            let mut sender = self.sending.lock();
-            sender
-                .register(registration, self.trace_post())
-                .map_err(|error| self.post_failed(&mut sender, error))?
-        };
+        let mut sender = self.sending.lock();
+        let posted = (sender.register(registration, self.trace_post()))
+            .map_err(|error| self.post_failed(&mut sender, error));
+        drop(sender);
 
-        let error = match self.wait_for(ticket, msecs_to_jiffies(REGISTRATION_TIMEOUT)) {
-            Outcome::Succeeded => return Ok(()),
-            Outcome::Failed => EIO,
-            Outcome::TimedOut => EPIPE,
+        let timeout = msecs_to_jiffies(REGISTRATION_TIMEOUT);
+        let error = match posted.map(|ticket| self.wait_for(ticket, timeout)) {
+            Ok(Outcome::Succeeded) => return Ok(()),
+            Ok(Outcome::Failed) => EIO,
+            Ok(Outcome::TimedOut) => EPIPE,
+            Err(error) => error,
         };
         self.fail(&mut self.sending.lock(), fmt!("memory registration failed"));
         self.close();
         Err(error)
     }
 
-    /// Waits for all that has been posted on a link that its connections have left.
+    /// Ends the sending of a link that is no longer sendable, before its connections move.
     ///
-    /// If that takes long the path is dead, and the link is closed so that they can go on.
-    pub(crate) fn finish_sends(self: &Polled<H>) {
-        let ticket = self.sending.lock().last_ticket();
-        if let Outcome::TimedOut = self.wait_for(ticket, msecs_to_jiffies(FINISH_TIMEOUT)) {
+    /// On return every message has had its [`Host::sent`], and no other will be posted. If that
+    /// takes long the path is dead, and the link is closed. Otherwise it goes on receiving.
+    pub(crate) fn settle(self: &Polled<H>, failed: bool) {
+        let timeout = match failed {
+            true => SETTLE_TIMEOUT_FAILED,
+            false => SETTLE_TIMEOUT,
+        };
+        let mut sender = self.sending.lock();
+        let left = msecs_to_jiffies(timeout);
+        self.wait_while(&mut sender, left, |s| !s.broken && s.has_slots_in_use());
+        let settled = !sender.has_slots_in_use();
+        drop(sender);
+
+        if settled {
+            // A slot is free before its handler runs, which the poller does under this lock.
+            drop(self.polling.lock());
+        } else {
             self.close();
         }
     }
@@ -109,13 +126,22 @@ impl<H: Host> Engine<H> {
         error
     }
 
-    fn wait_for(&self, ticket: Ticket, mut left: Jiffies) -> Outcome {
-        let mut sender = self.sending.lock();
+    fn wait_while(
+        &self,
+        sender: &mut SpinLockBhGuard<'_, Sender<H::Draft>>,
+        mut left: Jiffies,
+        condition: impl Fn(&Sender<H::Draft>) -> bool,
+    ) {
         sender.watchers += 1;
-        while sender.is_outstanding(ticket) && left != 0 {
-            left = self.progressed.wait_timeout(&mut sender, left);
+        while condition(sender) && left != 0 {
+            left = self.progressed.wait_timeout(sender, left);
         }
         sender.watchers -= 1;
+    }
+
+    fn wait_for(&self, ticket: Ticket, timeout: Jiffies) -> Outcome {
+        let mut sender = self.sending.lock();
+        self.wait_while(&mut sender, timeout, |s| s.is_outstanding(ticket));
 
         if sender.has_succeeded(ticket) {
             Outcome::Succeeded

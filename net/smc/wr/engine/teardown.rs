@@ -11,6 +11,7 @@ use crate::host::Host;
 use kernel::{
     ib::Status,
     prelude::*,
+    sync::atomic::Relaxed,
     time::{
         msecs_to_jiffies,
         Msecs, //
@@ -36,6 +37,7 @@ impl<H: Host> Engine<H> {
         if qp.fail().is_ok() {
             self.drain(&qp);
         }
+        self.stopped.store(true, Relaxed);
         self.stop();
 
         // Dropping these sleeps, and destroys the QP, its buffers and the CQ, in that order.

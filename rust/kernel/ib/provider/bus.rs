@@ -2,6 +2,7 @@
 
 //! A software device's DMA engine.
 
+use super::Provider;
 use crate::bindings;
 use core::ptr::NonNull;
 
@@ -13,7 +14,7 @@ use core::ptr::NonNull;
 ///
 /// # Invariants
 ///
-/// The `len` bytes at `start` lie within the kernel's linear mapping.
+/// The `len` bytes at `start` are in the linear mapping, and a consumer has lent them to a device.
 pub struct Span {
     start: NonNull<u8>,
     len: u32,
@@ -33,11 +34,13 @@ impl Default for Span {
 
 impl Span {
     /// Returns the `len` bytes at `address`, or `None` if that is null or past the end of memory.
+    ///
+    /// `P` answers for the address: see the safety requirements of [`Provider`].
     #[inline]
-    pub fn new(address: u64, len: u32) -> Option<Self> {
+    pub fn new<P: Provider>(address: u64, len: u32) -> Option<Self> {
         // SAFETY: The function only computes an address.
         let start = unsafe { bindings::ib_provider_dma_to_virt(address, len) };
-        // INVARIANT: The result is null unless the whole run is within the linear mapping.
+        // INVARIANT: `P` guarantees that a consumer mapped the run, so it is memory.
         NonNull::new(start.cast()).map(|start| Self { start, len })
     }
 

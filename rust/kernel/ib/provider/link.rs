@@ -90,6 +90,8 @@ struct Offer<T: Provider> {
 
 impl<T: Provider> Offer<T> {
     fn new(module: &'static ThisModule, name: &'static CStr, model: T::Model) -> Result<Self> {
+        const { assert!(T::DRIVER_ID > 0xffff) };
+
         let head = Head {
             ops: Opaque::zeroed(),
             add: LinkType::<T>::add,
@@ -109,10 +111,17 @@ impl<T: Provider> Offer<T> {
 
         let ops = link_type.head.ops.get();
         // SAFETY: `ops` is pinned and not yet shared, and `drop` unregisters it.
-        unsafe {
+        let listed = unsafe {
             (*ops).type_ = name.as_char_ptr();
             (*ops).newlink = Some(new_link);
             bindings::rdma_link_register(ops);
+            // The core only warns of a name that is taken. Another entry's removal may be
+            // rewriting this pointer, but never to null.
+            !(&raw const (*ops).list.next).read_volatile().is_null()
+        };
+        if !listed {
+            slot.store(ptr::null_mut(), Release);
+            return Err(EEXIST);
         }
         // INVARIANT: Established above.
         Ok(Self { link_type, slot })
