@@ -20,11 +20,14 @@ make vm        A shell in a guest that is wired for SMC-R
                  ICOUNT=1      the guest's clock counts instructions
                  SHARE=DIR     a directory for the guest to see at /share
                  TIMEOUT=S     when a guest counts as hung (900)
-make bench     The Rust layer beside the C layer
-                 ONLY=...      some of: echo-1 echo-64 echo-255 bulk
+make bench     The Rust layer beside the C layer, as shipped and tuned
+                 QUICK=1       a few workloads, once, in under five minutes
+                 ONLY=...      workloads, such as echo-64,redis-get-50
+                 DEVICE=...    rxe, test, or both (the default)
                  CLOCK=...     icount, wall, or both (the default)
-                 ROUNDS=N      runs of each layer (3)
+                 ROUNDS=N      runs of each build (3)
                  CPUS=N        (1)
+                 OUT=DIR       where bench.json and bench.svg go (the cache)
 make apply KDIR=DIR      Put the layer into your own Linux 7.3 tree
 make unapply KDIR=DIR    Take it out again
 
@@ -36,6 +39,7 @@ endef
 
 OPTIONS := ACCEL CLOCK CMD CPUS DEVICE FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE \
 	SMCR SWIOTLB TIMEOUT WR
+OPTIONS += OUT QUICK
 
 # Hand each value over as it was typed: make would expand a "$" in an export.
 $(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))

@@ -1,70 +1,132 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the workloads in one guest, with the layers taking turns."""
+"""Runs workloads in a guest for each device and build."""
 
 import re
-from collections import defaultdict
+import tempfile
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from bench.workloads import WORKLOADS
+from bench import profile
+from bench.workloads import BUILDS, DEVICES, SCALING, WORKLOADS
+from lab import host
 from lab.errors import LabError
-from lab.guest import Guest, each_line
-from lab.options import LAYERS
+from lab.guest import Guest
 from lab.process import say
 
-#: Rates by workload and layer, one a round.
-Samples = dict[tuple[str, str], list[float]]
-
-SAMPLE = re.compile(r"^sample (\S+) (\S+) result transport=SMC-R (.*)$", re.MULTILINE)
-SECONDS_PER_ROUND = 600
-WARMUP_SHARE = 0.25
+SAMPLE = re.compile(r"^sample (\S+) (.*)$", re.MULTILINE)
+NUMBER = re.compile(r"(\w+)=([-\d.]+)(?!\S)")
+TIMEOUT = 1800
+WARMUP_SHARE = 0.3
 # An emulated CPU does far less in a real second than in a billion instructions.
-WALL_STRETCH = 3
+WALL_STRETCH = 4
+FUNCTIONS_KEPT = 40
+#: The name of the sample that is taken before SCALING.
+IDLE = "idle"
 
 
-def script(names: Sequence[str], rounds: int, stretch: float) -> str:
-    """The guest's command. The order of the layers alternates, so that drift favours neither."""
-    lines = ["set -e"]
-    for number in range(rounds):
-        for layer in LAYERS[:: -1 if number % 2 else 1]:
-            lines.append(f"smc-layer {layer}")
-            for name in names:
-                workload = WORKLOADS[name]
-                seconds = workload.seconds * stretch
-                lines += [
-                    f"result=$(smc_traffic pair $SERVER_ADDR {workload.arguments} "
-                    f"--warmup {seconds * WARMUP_SHARE:g} --seconds {seconds:g})",
-                    f'echo "sample {name} $(smc-layer) $result"',
-                ]
-    return "\n".join(lines)
+@dataclass(frozen=True)
+class Sample:
+    """One run of one workload."""
+
+    device: str
+    build: str
+    workload: str
+    #: What the guest printed, and what was counted for each SMC message.
+    figures: dict[str, float]
+    #: The instructions for each message of the costliest functions, and of all of the layer's.
+    functions: dict[str, float] = field(default_factory=dict)
 
 
-def parse(output: str, names: Sequence[str], rounds: int) -> Samples:
-    """The samples in a guest's output. Fails unless all are there."""
-    samples: Samples = defaultdict(list)
-    for name, layer, rest in SAMPLE.findall(output):
-        fields, workload = dict(word.split("=") for word in rest.split()), WORKLOADS[name]
-        samples[name, layer].append(float(fields[workload.field]) / workload.unit_size)
-    for name in names:
-        for layer in LAYERS:
-            if len(samples[name, layer]) != rounds or min(samples[name, layer]) <= 0:
-                raise LabError(
-                    f"{name} on the {layer} layer did not give {rounds} measurements",
-                    "read the guest's output above",
-                    output,
-                )
+@dataclass(frozen=True)
+class Job:
+    """What one guest runs."""
+
+    device: str
+    build: str
+    workloads: Sequence[str]
+
+    @property
+    def names(self) -> list[str]:
+        """The samples that it gives, in order."""
+        return [*([IDLE] if self.workloads[0] in SCALING else []), *self.workloads]
+
+    def script(self, stretch: float) -> str:
+        """The guest's command."""
+        lines = ["set -e", "smc-bench set-up"]
+        for name in self.names:
+            lines.append(f"smc-bench {name}")
+            if workload := WORKLOADS.get(name):
+                seconds = workload.seconds * stretch * DEVICES[self.device][1]
+                times = f"--warmup {seconds * WARMUP_SHARE:g} --seconds {seconds:g}"
+                lines[-1] += f" {workload.arguments} {times}"
+        return "\n".join(lines)
+
+    def parse(self, output: str) -> list[Sample]:
+        """The samples in a guest's output. Fails unless all are there, and of SMC-R."""
+        samples = [
+            Sample(self.device, self.build, name, {k: float(v) for k, v in NUMBER.findall(rest)})
+            for name, rest in SAMPLE.findall(output)
+        ]
+        proved = [
+            sample.workload
+            for sample in samples
+            if sample.figures.get("fallbacks") == 0
+            and sample.figures.get("smcr_connections", 0) >= sample.figures.get("conns", 1)
+            and (sample.workload == IDLE or sample.figures.get("messages"))
+        ]
+        if proved != self.names or f"layer {BUILDS[self.build].layer}\n" not in output:
+            raise LabError(
+                f"{self.build} on {self.device} did not carry every workload over SMC-R",
+                "read the guest's output above",
+                output,
+            )
+        return samples
+
+
+def _add_counts(sample: Sample, window: profile.Profile) -> None:
+    messages = sample.figures["messages"] * WORKLOADS[sample.workload].messages
+    counts = Counter({kind: window.calls_to(kind) for kind in profile.CALLS})
+    counts["verbs"] = counts["doorbells"] + counts.pop("polls")
+    counts["instructions"] = window.instructions.total()
+    counts.update({f"instructions_{part}": n for part, n in window.parts().items()})
+    if not all(counts[kind] for kind in ("doorbells", "interrupts", "instructions_layer")):
+        raise LabError(
+            f"the profile of {sample.workload} lacks a function that it must have: {dict(counts)}",
+            "bring the names in tools/bench/profile.py up to date",
+        )
+    sample.figures.update({kind: count / messages for kind, count in counts.items()})
+    for rank, (name, count) in enumerate(window.instructions.most_common()):
+        if rank < FUNCTIONS_KEPT or re.search(profile.PARTS["layer"], name):
+            sample.functions[name] = round(count / messages, 1)
+
+
+def run(job: Job, base: Guest) -> list[Sample]:
+    """Boot a guest like `base`, and take the job's samples on its clock."""
+    build = BUILDS[job.build]
+    with tempfile.TemporaryDirectory() as share:
+        outcome = replace(
+            base,
+            layer=build.layer,
+            command=job.script(1 if base.icount else WALL_STRETCH),
+            settings={"SMC_DEVICE": DEVICES[job.device][0], **build.settings},
+            share=Path(share),
+            timeout=TIMEOUT,
+            plugin=profile.plugin() if base.icount else None,
+            programs=[host.nginx()],
+        ).run()
+        outcome.check(quote_output=True)
+        symbols = "".join(
+            path.read_text() for path in (base.image.directory / "System.map", Path(share, "kallsyms"))
+        )
+
+    samples = job.parse(outcome.output)
+    if base.icount:
+        counts = outcome.directory / "counts"
+        timed = [sample for sample in samples if sample.workload != IDLE]
+        for sample, window in zip(timed, profile.read(symbols, counts.read_text()), strict=True):
+            _add_counts(sample, window)
+        counts.unlink()
+    say(f"  {job.build} on {job.device}: {', '.join(job.workloads)}")
     return samples
-
-
-def _progress(line: str) -> None:
-    if sample := SAMPLE.match(line):
-        say(f"  {sample[1]} on {sample[2]}")
-
-
-def measure(guest: Guest, names: Sequence[str], rounds: int) -> Samples:
-    """Boot `guest` and take all samples on its clock."""
-    command = script(names, rounds, 1 if guest.icount else WALL_STRETCH)
-    guest = replace(guest, command=command, timeout=rounds * SECONDS_PER_ROUND)
-    outcome = guest.run(each_line(_progress))
-    outcome.check(quote_output=True)
-    return parse(outcome.output, names, rounds)

@@ -1,38 +1,83 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Puts samples in a table, and judges them."""
+"""Puts results in tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from statistics import median
 
-from bench.measure import Samples
-from bench.workloads import WORKLOADS
+from bench.measure import IDLE
+from bench.results import C_TUNED, Results
+from bench.targets import Verdict
+from bench.workloads import DEVICES, WORKLOADS
+
+#: A figure's heading and format. Those from "instructions" on are for each SMC message.
+COLUMNS = {
+    "p50_us": ("p50 us", ",.0f"),
+    "p99_us": ("p99 us", ",.0f"),
+    "fairness": ("fair", ".2f"),
+    "instructions": ("instr", ",.0f"),
+    "instructions_layer": ("layer", ",.0f"),
+    "verbs": ("verbs", ".2f"),
+    "doorbells": ("bells", ".2f"),
+    "interrupts": ("irqs", ".2f"),
+}
 
 
-def ratio(samples: Samples, name: str) -> float:
-    """Rust's median rate over C's."""
-    return median(samples[name, "rust"]) / median(samples[name, "c"])
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]], texts: int) -> str:
+    """The first `texts` columns are aligned left."""
+    lines = [head, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    sides = [str.ljust] * texts + [str.rjust] * (len(head) - texts)
+    return "\n".join(
+        "  ".join(side(cell, n) for cell, side, n in zip(line, sides, widths, strict=True)).rstrip()
+        for line in lines
+    )
 
 
-def misses(samples: Samples, names: Sequence[str]) -> list[str]:
-    """The workloads on which Rust is under its target."""
-    return [name for name in names if ratio(samples, name) < WORKLOADS[name].target]
+def _row(results: Results, device: str, workload: str, build: str) -> list[str]:
+    rates = results.values(device, build, workload)
+    spread = f"{(max(rates) - min(rates)) / median(rates):.1%}" if len(rates) > 1 else "-"
+    name = f"tuned: {results.tuned(device, workload)}" if build == C_TUNED else build
+    row = [device, workload, name, WORKLOADS[workload].unit, f"{median(rates):,.0f}", spread]
+    row.append(f"{results.ratio(device, build, workload):.3f}")
+    for figure, (_, shape) in COLUMNS.items():
+        try:
+            row.append(format(results.median(device, build, workload, figure), shape))
+        except LookupError:
+            row.append("-")
+    return row
 
 
-def _cell(rates: Sequence[float]) -> str:
-    spread = (max(rates) - min(rates)) / median(rates)
-    return f"{median(rates):>10,.1f} {f'({spread:.1%})':>8}"
+def rates(results: Results) -> str:
+    """A row for each device, workload and build."""
+    rows = []
+    for device, workload in results.measured():
+        for build in ("c", C_TUNED, "rust", "rust-srq"):
+            with suppress(LookupError):
+                rows.append(_row(results, device, workload, build))
+    head = ["device", "workload", "build", "unit", "rate", "spread", "rust/this"]
+    return _table([*head, *(title for title, _ in COLUMNS.values())], rows, 4)
 
 
-def table(samples: Samples, names: Sequence[str], *, judged: bool) -> str:
-    """A row for each workload."""
-    head = f"{'workload':<9} {'unit':<7} {'C (spread)':>19} {'Rust (spread)':>19} {'Rust/C':>7}"
-    lines = [f"{head}  target" if judged else head]
-    for name in names:
-        workload = WORKLOADS[name]
-        row = (
-            f"{name:<9} {workload.unit:<7} {_cell(samples[name, 'c'])} "
-            f"{_cell(samples[name, 'rust'])} {ratio(samples, name):>7.3f}"
-        )
-        verdict = "MISSED" if misses(samples, [name]) else "met"
-        lines.append(f"{row}  {workload.target:.2f} {verdict}" if judged else row)
-    return "\n".join(lines)
+def memory(results: Results) -> str:
+    """What a device needs with one link, and for each link from the 9th to the 80th."""
+    rows = []
+    for device in DEVICES:
+        for build in results.builds(device, IDLE):
+            row = [device, build, f"{results.median(device, build, IDLE, 'memory') / 1024:,.0f}"]
+            try:
+                few, many = (results.median(device, build, f"groups-{n}", "memory") for n in (8, 80))
+                rows.append([*row, f"{(many - few) / 72 / 1024:,.0f}"])
+            except LookupError:
+                rows.append([*row, "-"])
+    head = ["device", "build", "KiB with one idle link", "KiB for each further link"]
+    return _table(head, rows, 2) if rows else ""
+
+
+def targets(verdicts: Sequence[Verdict]) -> str:
+    """A row for each verdict."""
+    rows = (
+        [v.device, v.name, f"{v.value:.3f}", f"{v.relation} {v.limit:g}", "met" if v.met else "MISSED"]
+        for v in verdicts
+    )
+    return _table(["device", "figure", "value", "target", ""], rows, 2)

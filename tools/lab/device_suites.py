@@ -9,7 +9,7 @@ from lab.guest import Guest
 from lab.ktap import Result
 from lab.options import CAPABLE_PROFILES, SMCR_VERSIONS
 from lab.qemu import FORCE_SWIOTLB
-from lab.suites import DEBUG_SCALE, run_programs
+from lab.suites import DEBUG_SCALE, NO_KUNIT, run_programs
 from lab.workshop import Workshop
 
 #: Six combinations of profile and version share the time, so each moves less data.
@@ -62,7 +62,7 @@ def faults(workshop: Workshop) -> list[Result]:
 def dma(workshop: Workshop) -> list[Result]:
     """Traffic through bounce buffers, with the DMA API's checks on."""
     guest = replace(
-        _guest(workshop, "debug", DEBUG_SCALE), kernel_arguments=[FORCE_SWIOTLB, "kunit.enable=0"]
+        _guest(workshop, "debug", DEBUG_SCALE), kernel_arguments=[FORCE_SWIOTLB, NO_KUNIT]
     )
     programs = [*_on_each_profile(DMA_CASES), ("dma_api", DMA_WAS_CHECKED)]
     return run_programs("dma", guest, programs)

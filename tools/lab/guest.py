@@ -116,6 +116,10 @@ class Guest:
     mac: str = "52:54:00:00:00:01"
     #: More of the kernel's command line.
     kernel_arguments: Sequence[str] = ()
+    #: A TCG plugin, which runs in the outcome's directory.
+    plugin: Path | None = None
+    #: More of the host's programs, for /bin.
+    programs: Sequence[Path] = ()
 
     def chosen_accelerator(self) -> str:
         """Whether the CPU will be "kvm" or "tcg"."""
@@ -160,7 +164,7 @@ class Guest:
             "TERMINAL_SIZE": f"rows {size.lines} cols {size.columns}",
             **self.settings,
         }
-        root = initramfs.make(self.image, self.selftests, settings, self.command)
+        root = initramfs.make(self.image, self.selftests, settings, self.command, self.programs)
         (directory / "initramfs").write_bytes(root)
         shutil.copy(self.image.kernel, directory / "bzImage")
         os.mkfifo(directory / "console.in")
@@ -183,6 +187,8 @@ class Guest:
             command += ["-device", f"virtio-net-pci,netdev=cable,mac={self.mac},romfile="]
         if self.icount:
             command += ["-icount", "shift=0,sleep=off"]
+        if self.plugin:
+            command += ["-plugin", str(self.plugin)]
         if self.share:
             path = str(self.share).replace(",", ",,")
             command += ["-fsdev", f"local,id=share,path={path},security_model=none,multidevs=remap"]

@@ -104,19 +104,31 @@ def install(packages: Sequence[str]) -> None:
         )
 
 
-def _unpack_qemu(root: Path) -> None:
-    say(f"Debian's QEMU conflicts with an installed package, so it goes into {root}")
-    log = paths.cache() / "logs/qemu.log"
+def _unpack(packages: Sequence[str], root: Path) -> None:
+    """Put packages under `root` instead of installing them. Install the libraries they need."""
+    log = paths.cache() / "logs/packages.log"
     with paths.published(root) as partial:
-        download = [*APT_GET, "download", *QEMU_PACKAGES]
-        step("Downloading QEMU", download, cwd=partial, log=log, remedy=NETWORK_REMEDY)
+        title = f"Unpacking Debian packages into {root}: {' '.join(packages)}"
+        download = [*APT_GET, "download", *packages]
+        step(title, download, cwd=partial, log=log, remedy=NETWORK_REMEDY)
         needs = []
         for package in sorted(partial.glob("*.deb")):
             needs += capture(["dpkg-deb", "--field", package, "Depends"])[1].split(",")
             unpack: list[str | Path] = ["dpkg-deb", "--extract", package, partial]
             step(f"Unpacking {package.name}", unpack, log=log, remedy=FULL_DISK_REMEDY)
             package.unlink()
-        install(sorted({need.split()[0] for need in needs if need.strip()} - {*QEMU_PACKAGES}))
+        install(sorted({need.split()[0] for need in needs if need.strip()} - {*packages}))
+
+
+@functools.cache
+def nginx() -> Path:
+    """The web server, for guests only: installing it would start it on this machine."""
+    root = paths.cache() / "tools/nginx"
+    with paths.locked("tools"):
+        if not root.exists():
+            update_package_lists()
+            _unpack(["nginx", "nginx-common"], root)
+    return root / "usr/sbin/nginx"
 
 
 @functools.cache
@@ -130,7 +142,7 @@ def qemu() -> tuple[str, ...]:
             # A qemu-utils from backports rules out the release's own emulator.
             trial = [*APT_GET, "install", "--simulate", *APT_INSTALL_OPTIONS, *QEMU_PACKAGES]
             if capture(trial)[0]:
-                _unpack_qemu(root)
+                _unpack(QEMU_PACKAGES, root)
             else:
                 install(QEMU_PACKAGES)
     if installed(QEMU_PACKAGES[:1]):

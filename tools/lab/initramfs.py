@@ -4,7 +4,7 @@
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lab.cpio import Archive
@@ -31,8 +31,8 @@ def _find(name: str) -> Path:
     return Path(found)
 
 
-def _add_programs(archive: Archive, selftests: Path) -> None:
-    programs = [_find(name) for name in (*PROGRAMS, *REDIS_PROGRAMS, "busybox")]
+def _add_programs(archive: Archive, selftests: Path, extra: Sequence[Path]) -> None:
+    programs = [*map(_find, (*PROGRAMS, *REDIS_PROGRAMS, "busybox")), *extra]
     for program in programs:
         archive.copy(f"/bin/{program.name}", program)
     for alias, name in ALIASES.items():
@@ -53,10 +53,10 @@ def _add_programs(archive: Archive, selftests: Path) -> None:
     archive.copy(unwinder, Path(unwinder))
 
 
-def make(image: Image, selftests: Path, settings: Mapping[str, str], command: str | None) -> bytes:
+def make(image: Image, selftests: Path, settings: Mapping[str, str], command: str | None, programs: Sequence[Path] = ()) -> bytes:
     """An initramfs whose init exports `settings`, then runs `command` or else a shell."""
     archive = Archive()
-    _add_programs(archive, selftests)
+    _add_programs(archive, selftests, programs)
     archive.copy("/", LAB / "rootfs")
     archive.copy("/", image.root)
     for directory in MOUNT_POINTS:

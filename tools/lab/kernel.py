@@ -3,6 +3,8 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,25 +66,42 @@ class Build:
         """kbuild's O=."""
         return self.source.home / "build" / self.flavour
 
+    @property
+    def _base(self) -> tuple[str, ...]:
+        return (RECIPE, self.source.identity, self.toolchain.identity, self.fragments)
+
+    @property
+    def _key(self) -> str:
+        return paths.digest(*self._base, self.overlay.kernel_inputs())
+
     def image(self) -> Image:
         """The image of the current inputs, which is built unless the cache has it."""
-        base = (RECIPE, self.source.identity, self.toolchain.identity, self.fragments)
-        inputs = self.overlay.kernel_inputs()
         images = paths.cache() / "images"
-        image = Image(images / f"{self.flavour}-{paths.digest(*base, inputs)}", self.flavour)
+        image = Image(images / f"{self.flavour}-{self._key}", self.flavour)
         if paths.reuse(image.directory):
             return image
-        with paths.locked("build"):
+        with self.current():
             if not image.directory.exists():
-                self.source.sync(self.overlay)
-                self.output.mkdir(parents=True, exist_ok=True)
-                menus = {n: text for n, text in inputs.items() if b"Kconfig" in n.encode() + text}
-                self._configure(paths.digest(*base, menus))
-                self._compile()
                 with paths.published(image.directory) as partial:
                     self._collect(Image(partial, self.flavour))
                 paths.prune(images, IMAGES_KEPT)
         return image
+
+    @contextmanager
+    def current(self) -> Iterator[Path]:
+        """Give the build directory, up to date, and keep other runs out of it."""
+        stamp = self.output / ".built.key"
+        with paths.locked("build"):
+            self.source.sync(self.overlay)
+            if paths.read_optional(stamp) != self._key.encode():
+                self.output.mkdir(parents=True, exist_ok=True)
+                stamp.unlink(missing_ok=True)
+                inputs = self.overlay.kernel_inputs()
+                menus = {n: text for n, text in inputs.items() if b"Kconfig" in n.encode() + text}
+                self._configure(paths.digest(*self._base, menus))
+                self._compile()
+                stamp.write_text(self._key)
+            yield self.output
 
     def _make(self, title: str, *arguments: str) -> None:
         jobs = len(os.sched_getaffinity(0))

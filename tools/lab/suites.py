@@ -16,6 +16,8 @@ from lab.workshop import Workshop
 SUITE_TIMEOUT = 1800
 #: The sanitizers slow a guest down by about this much, so it moves that much less data.
 DEBUG_SCALE = 16
+#: KUnit has a suite of its own, and would run again at each reload of a module.
+NO_KUNIT = "kunit.enable=0"
 KUNIT_RESULTS = "/sys/kernel/debug/kunit"
 #: What the KUnit suite of the test device runs on.
 KUNIT_DEVICE = "ip link add ibtest0 type veth && ip link set ibtest0 up && ip link set veth0 up"
@@ -73,8 +75,7 @@ def debug(workshop: Workshop) -> list[Result]:
     guest = replace(
         workshop.guest("debug", "rust", None),
         settings={"SMC_SCALE": str(DEBUG_SCALE)},
-        # KUnit has a suite of its own, and would run again at each reload of the module.
-        kernel_arguments=["kunit.enable=0"],
+        kernel_arguments=[NO_KUNIT],
     )
     return kselftests("debug", guest)
 
@@ -138,3 +139,9 @@ def kunit(workshop: Workshop) -> list[Result]:
     command = f"{load} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
     results = results_of(replace(guest, command=command, timeout=SUITE_TIMEOUT).run())
     return fold_upstream_doctests(results, workshop.overlay.doctest_prefixes())
+
+
+def verbs(workshop: Workshop) -> list[Result]:
+    """Every part of kernel::ib, and the sample, on rxe and on the test device."""
+    guest = replace(workshop.guest("debug", "rust", None), links=0, kernel_arguments=[NO_KUNIT])
+    return run_programs("verbs", guest, [("ib-verbs", "ib-verbs")])

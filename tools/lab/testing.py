@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import device_suites, ktap, lints, suites
+from lab import device_suites, ktap, lints, misuse, suites
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
@@ -51,6 +51,8 @@ SUITES = {
     "faults": Suite("fast", device_suites.faults),
     "peer": Suite("fast", suites.peer),
     "kunit": Suite("debug", suites.kunit),
+    "verbs": Suite("debug", suites.verbs),
+    "misuse": Suite(misuse.FLAVOUR, misuse.suite),
     "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py")),
     "lint": Suite(None, lints.sources),
     "clippy": Suite("debug", lints.clippy),

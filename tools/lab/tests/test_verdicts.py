@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Whatever decides between pass and fail must be able to say fail."""
 
-from bench import measure, report
 from lab import demo, kernel_log, ktap, lints, suites
 from lab.guest import Outcome
 from lab.kernel import DOCTESTS
@@ -123,20 +122,3 @@ class Reports(LabTest):
         theirs = ["/linux/rust/kernel/lib.rs:1", f"{DOCTESTS}:1", f"{DOCTESTS}:3"]
         messages = [f"warning: w\n  --> {place}:1\n" for place in ours + theirs]
         self.assertEqual(lints.our_diagnostics("".join(messages), OVERLAY, doctests), messages[:2])
-
-    def test_the_benchmark_judges_medians_against_targets(self):
-        samples = {
-            ("echo-1", "c"): [10, 10, 90],
-            ("echo-1", "rust"): [1, 10, 11],
-            ("echo-255", "c"): [10, 10, 10],
-            ("echo-255", "rust"): [17, 17, 99],
-        }
-        self.assertEqual(report.misses(samples, ["echo-1", "echo-255"]), ["echo-255"])
-        self.assertRegex(report.table(samples, ["echo-255"], judged=True), r"1\.700 +1\.80 MISSED")
-
-    def test_the_benchmark_takes_only_smc_r_samples_of_both_layers(self):
-        line = "sample echo-1 {} result transport={} messages_per_sec=5.0\n".format
-        samples = measure.parse(line("c", "SMC-R") + line("rust", "SMC-R"), ["echo-1"], 1)
-        self.assertEqual(samples, {("echo-1", "c"): [5.0], ("echo-1", "rust"): [5.0]})
-        with self.fails("echo-1 on the rust layer"):
-            measure.parse(line("c", "SMC-R") + line("rust", "TCP"), ["echo-1"], 1)

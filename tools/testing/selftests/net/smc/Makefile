@@ -15,6 +15,7 @@ TEST_PROGS_EXTENDED := \
 TEST_GEN_FILES := \
 	libsmc_preload.so \
 	smc_ctl \
+	smc_requests \
 	smc_traffic \
 # end of TEST_GEN_FILES
 
@@ -28,7 +29,9 @@ COMMON_SOURCES := diag.c netlink.c parse.c
 
 $(OUTPUT)/smc_ctl: $(wildcard ctl_*.c) $(COMMON_SOURCES)
 
-$(OUTPUT)/smc_traffic: $(wildcard traffic_*.c) $(COMMON_SOURCES)
+$(OUTPUT)/smc_requests: meter.c parse.c
+
+$(OUTPUT)/smc_traffic: $(wildcard traffic_*.c) meter.c $(COMMON_SOURCES)
 $(OUTPUT)/smc_traffic: LDLIBS += -pthread
 
 $(OUTPUT)/libsmc_preload.so: smc_preload.c

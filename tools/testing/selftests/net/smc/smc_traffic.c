@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "meter.h"
 #include "traffic.h"
 
 #define NO_LISTENER (-1)
@@ -34,6 +35,7 @@ static void print_result(const struct conn *conns, const struct sample *timed)
 		       " messages_per_sec=%.1f bytes_per_sec=%.0f",
 		       timed->seconds, timed->messages, timed->bytes,
 		       timed->messages / timed->seconds, timed->bytes / timed->seconds);
+	meter_print();
 	putchar('\n');
 }
 

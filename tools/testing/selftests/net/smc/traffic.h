@@ -70,6 +70,7 @@ struct conn {
 	uint64_t started;	/* messages begun */
 	uint64_t counted;	/* those of them that count towards --count */
 	uint64_t messages;	/* messages finished */
+	uint64_t since;		/* when the latest echo began, with --seconds */
 	uint8_t *buf;
 };
 

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "meter.h"
 #include "traffic.h"
 
 #define POLL_SECONDS 0.02
@@ -20,12 +21,9 @@ void sleep_seconds(double seconds)
 
 struct sample sample_take(const struct conn *conns)
 {
-	struct sample sample = {};
-	struct timespec now;
+	struct sample sample = { .seconds = meter_now() / 1e9 };
 	unsigned int i;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	sample.seconds = now.tv_sec + now.tv_nsec / 1e9;
 	for (i = 0; i < opt.conns; i++) {
 		sample.messages += LOAD(conns[i].messages);
 		sample.bytes += LOAD(conns[i].tx.pos) + LOAD(conns[i].rx.pos);
@@ -58,6 +56,24 @@ static void announce_ready(const struct conn *conns)
 	close(fd);
 }
 
+static struct sample measure_window(const struct conn *conns)
+{
+	static uint64_t before[MAX_CONNS];
+	struct sample sample;
+	unsigned int i;
+
+	for (i = 0; i < opt.conns; i++)
+		before[i] = LOAD(conns[i].messages);
+	sample = sample_take(conns);
+	meter_open();
+	sleep_seconds(opt.seconds);
+	meter_close();
+	sample = sample_since(conns, sample);
+	for (i = 0; i < opt.conns; i++)
+		meter_note_share(LOAD(conns[i].messages) - before[i]);
+	return sample;
+}
+
 struct sample measure_load(const struct conn *conns)
 {
 	struct sample sample = sample_take(conns);
@@ -69,9 +85,7 @@ struct sample measure_load(const struct conn *conns)
 
 	if (opt.seconds) {
 		sleep_seconds(opt.warmup);
-		sample = sample_take(conns);
-		sleep_seconds(opt.seconds);
-		sample = sample_since(conns, sample);
+		sample = measure_window(conns);
 		plan_set_phase(PHASE_STOP);
 		workers_join();
 		return sample;

@@ -4,6 +4,7 @@
 #include <err.h>
 #include <sys/socket.h>
 
+#include "meter.h"
 #include "traffic.h"
 
 static enum phase current_phase;
@@ -47,6 +48,13 @@ static void advance_driver(struct conn *conn)
 		return;
 
 	STORE(conn->messages, conn->started);
+	if (opt.seconds && takes_turns()) {
+		uint64_t now = meter_now();
+
+		if (conn->started)
+			meter_note_latency(now - conn->since);
+		conn->since = now;
+	}
 	if (wants_another_message(conn)) {
 		begin_message(conn);
 		conn->tx_due = conn->boundary;

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Medians of samples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from bench.measure import Sample
+from bench.workloads import DEVICES, TUNED, WORKLOADS
+
+RATE = "messages_per_sec"
+#: Stands for the fastest of TUNED.
+C_TUNED = "c-tuned"
+
+
+@dataclass(frozen=True)
+class Results:
+    """All samples of one clock. Asking for what was not measured raises LookupError."""
+
+    samples: list[Sample]
+
+    def values(self, device: str, build: str, workload: str, figure: str = RATE) -> list[float]:
+        """A figure in each round."""
+        if build == C_TUNED:
+            build = self.tuned(device, workload)
+        found = [
+            sample.figures[figure]
+            for sample in self.samples
+            if (sample.device, sample.build, sample.workload) == (device, build, workload)
+        ]
+        if not found:
+            raise LookupError(device, build, workload)
+        return found
+
+    def median(self, device: str, build: str, workload: str, figure: str = RATE) -> float:
+        """A figure's median."""
+        return median(self.values(device, build, workload, figure))
+
+    def ratio(self, device: str, against: str, workload: str, figure: str = RATE) -> float:
+        """Rust's median over another build's."""
+        ours, theirs = (self.median(device, b, workload, figure) for b in ("rust", against))
+        return ours / theirs
+
+    def builds(self, device: str, workload: str) -> list[str]:
+        """The builds that ran a workload."""
+        ran = (s.build for s in self.samples if (s.device, s.workload) == (device, workload))
+        return list(dict.fromkeys(ran))
+
+    def tuned(self, device: str, workload: str) -> str:
+        """The C build that was fastest."""
+        tried = [build for build in self.builds(device, workload) if build in TUNED]
+        if not tried:
+            raise LookupError(device, workload)
+        return max(tried, key=lambda build: self.median(device, build, workload))
+
+    def measured(self) -> Iterator[tuple[str, str]]:
+        """Each device and workload that ran."""
+        return ((d, w) for d in DEVICES for w in WORKLOADS if self.builds(d, w))
