@@ -59,6 +59,16 @@ pub(super) const MAX_DEPTH: u32 = 1 << 20;
 /// The smallest MTU. hns refuses an inline message that is longer than the path's.
 const MAX_INLINE: u32 = 256;
 
+/// Returns the longest inline message that `driver` sends intact, whatever it would grant.
+fn sound_inline(driver: bindings::rdma_driver_id) -> u32 {
+    match driver {
+        // A longer one goes into a ring of 16-byte cells. `fill_ext_sge_inl_data()` rounds their
+        // number down, so the next request overwrites its tail.
+        bindings::rdma_driver_id_RDMA_DRIVER_HNS => 32,
+        _ => MAX_INLINE,
+    }
+}
+
 /// QP numbers and packet sequence numbers have 24 bits.
 pub(super) const MAX_NUMBER: u32 = (1 << 24) - 1;
 
@@ -72,6 +82,7 @@ pub struct QpLimits {
     /// How many segments a send request gathers: 1 or 2.
     pub send_segments: u32,
     /// The longest message that is copied into its request, and so needs no DMA read. Up to 256.
+    /// A device can grant more or less: see [`Qp::limits`].
     pub max_inline: u32,
 }
 
@@ -254,6 +265,7 @@ impl<T, R> Qp<T, state::Reset, R> {
             return Err(EINVAL);
         }
 
+        let most_inline = sound_inline(device.driver());
         let mut attr = bindings::ib_qp_init_attr {
             event_handler: Some(event::deliver::<H>),
             qp_context: Arc::as_ptr(&handler).cast_mut().cast(),
@@ -268,7 +280,7 @@ impl<T, R> Qp<T, state::Reset, R> {
                 max_recv_wr: limits.recv_depth,
                 max_send_sge: limits.send_segments,
                 max_recv_sge: receives.into(),
-                max_inline_data: limits.max_inline,
+                max_inline_data: limits.max_inline.min(most_inline),
                 max_rdma_ctxs: 0,
             },
             sq_sig_type: bindings::ib_sig_type_IB_SIGNAL_REQ_WR,
@@ -288,7 +300,7 @@ impl<T, R> Qp<T, state::Reset, R> {
             unsafe { (*raw).xrcd = domain };
         }
 
-        limits.max_inline = attr.cap.max_inline_data.min(MAX_INLINE);
+        limits.max_inline = attr.cap.max_inline_data.min(most_inline);
         // INVARIANT: The QP was just created from these parts, and a driver only rounds sizes up.
         let shared = Shared {
             raw,
@@ -376,4 +388,15 @@ fn raw_or_null<P, C>(
     raw: impl FnOnce(&P) -> Result<*mut C>,
 ) -> Result<*mut C> {
     part.as_deref().map_or(Ok(ptr::null_mut()), raw)
+}
+
+#[macros::kunit_tests(rust_ib_qp)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hns_inlines_only_what_fits_in_its_request() {
+        assert_eq!(sound_inline(bindings::rdma_driver_id_RDMA_DRIVER_HNS), 32);
+        assert_eq!(sound_inline(bindings::rdma_driver_id_RDMA_DRIVER_MLX5), 256);
+    }
 }
