@@ -18,6 +18,7 @@ use crate::{
     prelude::*,
     sync::{
         aref::ARef,
+        rcu,
         Arc, //
     }, //
 };
@@ -44,6 +45,8 @@ pub struct ModerationLimits {
 ///
 /// It must have an entry for every request that its queues can hold, since a flush completes
 /// them all at once. An overflow is fatal to the CQ.
+///
+/// Dropping it waits for an RCU grace period.
 ///
 /// # Invariants
 ///
@@ -118,7 +121,7 @@ impl Cq {
         })
     }
 
-    /// Takes up to `N` completions. Fewer means that the CQ was empty.
+    /// Takes up to `N` completions. After fewer, arm the CQ: any that is left then notifies.
     ///
     /// The buffers of a completion that is dropped stay in their queue.
     #[inline]
@@ -171,12 +174,13 @@ impl Cq {
 
 impl Drop for Cq {
     fn drop(&mut self) {
-        // SAFETY: The CQ is ours, and every QP on it held a reference to `self`. The driver waits
-        // for running callbacks, so the handler can go afterwards.
+        // SAFETY: The CQ is ours, and every QP on it held a reference to `self`.
         let result = unsafe { bindings::ib_destroy_cq_user(self.raw, core::ptr::null_mut()) };
         if crate::warn_on!(result != 0) {
             core::mem::forget(self._handler.clone());
         }
+        // hns notifies from a bottom half that it does not wait for, so the handler may be running.
+        rcu::synchronize_rcu();
     }
 }
 
