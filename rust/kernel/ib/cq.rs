@@ -66,7 +66,8 @@ unsafe impl Sync for Cq {}
 impl Cq {
     /// Creates a CQ of at least `entries`, which interrupts on `vector`. It starts disarmed.
     ///
-    /// Fails with `EINVAL` if either is beyond the device's [`Capabilities`](super::Capabilities).
+    /// Fails with `EINVAL` if either is beyond the device's [`Capabilities`](super::Capabilities),
+    /// and with `EOPNOTSUPP` if the device has no RoCE port.
     pub fn new<H: CompletionHandler>(
         device: &Device,
         entries: u32,
@@ -75,6 +76,10 @@ impl Cq {
     ) -> Result<Arc<Self>> {
         device.require_kernel_verbs()?;
         let limits = device.capabilities();
+        // mana's Ethernet-only device would make one with no number, and ring that when armed.
+        if !limits.roce {
+            return Err(EOPNOTSUPP);
+        }
         if !(1..=limits.max_cq_entries).contains(&entries) || vector >= limits.completion_vectors {
             return Err(EINVAL);
         }

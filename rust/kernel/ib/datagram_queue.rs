@@ -118,7 +118,8 @@ impl DatagramQueue {
     /// Fails with:
     ///
     /// - `ENOSPC` if the queue is full.
-    /// - `EMSGSIZE` if the message is longer than its buffer, or than the port's MTU was at RTS.
+    /// - `EMSGSIZE` if the message is empty, or longer than its buffer or than the port's MTU was
+    ///   at RTS.
     /// - `EXDEV` if the buffer is another device's, or the address another PD's or port's.
     /// - `EINVAL` if the QP number has more than 24 bits.
     pub fn stage(&mut self, datagram: Datagram) -> Result<(), Rejected<Datagram>> {
@@ -139,8 +140,7 @@ impl DatagramQueue {
             let request = &mut entry.request;
             request.wr.opcode = bindings::ib_wr_opcode_IB_WR_SEND;
             request.wr.send_flags = FLAGS as c_int;
-            // Some devices read a length of zero as 2 GiB.
-            request.wr.num_sge = (datagram.len != 0).into();
+            request.wr.num_sge = 1;
             request.ah = address;
             request.remote_qpn = datagram.to.qp_number;
             request.remote_qkey = datagram.to.queue_key;
@@ -178,8 +178,8 @@ impl DatagramQueue {
 
     fn check(&self, datagram: &Datagram) -> Result<*mut bindings::ib_ah> {
         datagram.buffer.check(self.qp.pd.device(), datagram.len)?;
-        // A device would drop it and report success.
-        if datagram.len > self.mtu {
+        // mana warns of a send with no segment. A device drops a long one and reports success.
+        if !(1..=self.mtu).contains(&datagram.len) {
             return Err(EMSGSIZE);
         }
         if datagram.to.qp_number > MAX_NUMBER {

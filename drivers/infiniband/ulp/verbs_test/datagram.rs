@@ -80,7 +80,7 @@ pub(crate) fn exchange(t: &Fixture) -> Result {
         address: ib::AddressHandle::new(&t.pd, &t.path())?,
         ..b.here.clone()
     };
-    let lengths = [0, 1, MTU.bytes()];
+    let lengths = [1, 2, MTU.bytes()];
     a.stage(t, 7, &wrong_key)?;
     lengths.iter().try_for_each(|&len| a.stage(t, len, &to))?;
     drop(to);
@@ -111,6 +111,7 @@ pub(crate) fn exchange(t: &Fixture) -> Result {
 pub(crate) fn rejects(t: &Fixture) -> Result {
     let (mut a, foreign) = (Socket::new(t)?, t.foreign()?);
     let here = a.here.clone();
+    check_fails!(a.stage(t, 0, &here), EMSGSIZE);
     check_fails!(a.stage(t, MTU.bytes() + 1, &here), EMSGSIZE);
     check_fails!(a.stage(&foreign, 1, &here), EXDEV);
     for other in [&foreign, &t.sibling()?] {
