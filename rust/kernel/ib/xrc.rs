@@ -110,9 +110,12 @@ impl XrcSrq {
     }
 
     /// Returns the number by which an initiator addresses this SRQ.
-    pub fn number(&self) -> u32 {
+    ///
+    /// Returns `None` on hns, which tells only user space.
+    pub fn number(&self) -> Option<u32> {
         // SAFETY: The SRQ is valid and of type XRC, and its number never changes.
-        unsafe { (*self.0.raw).ext.__bindgen_anon_1.xrc.srq_num }
+        let number = unsafe { (*self.0.raw).ext.__bindgen_anon_1.xrc.srq_num };
+        (number != 0).then_some(number)
     }
 
     /// Asks the device for the SRQ's state. It sleeps.

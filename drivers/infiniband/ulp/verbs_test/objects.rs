@@ -152,7 +152,8 @@ pub(crate) fn xrc(t: &Fixture) -> Result {
     let srq = |depth| ib::XrcSrq::new(&t.pd, &domain, &cq, depth, events());
     check_fails!(srq(0), EINVAL);
     let (first, second) = (srq(DEPTH)?, srq(DEPTH)?);
-    check!(first.number() != second.number() && first.query()?.depth >= DEPTH);
+    check!(first.number().ok_or(EBADE)? != second.number().ok_or(EBADE)?);
+    check!(first.query()?.depth >= DEPTH);
 
     let foreign = t.foreign()?;
     let foreign_cq = foreign.cq(1, 0)?;
