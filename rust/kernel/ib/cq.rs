@@ -18,6 +18,7 @@ use crate::{
     prelude::*,
     sync::{
         aref::ARef,
+        rcu,
         Arc, //
     }, //
 };
@@ -45,6 +46,8 @@ pub struct ModerationLimits {
 /// It must have an entry for every request that its queues can hold, since a flush completes
 /// them all at once. An overflow is fatal to the CQ.
 ///
+/// Dropping it waits for an RCU grace period.
+///
 /// # Invariants
 ///
 /// `raw` is a CQ of `device` that this value owns. Its context points to `_handler`.
@@ -63,7 +66,8 @@ unsafe impl Sync for Cq {}
 impl Cq {
     /// Creates a CQ of at least `entries`, which interrupts on `vector`. It starts disarmed.
     ///
-    /// Fails with `EINVAL` if either is beyond the device's [`Capabilities`](super::Capabilities).
+    /// Fails with `EINVAL` if either is beyond the device's [`Capabilities`](super::Capabilities),
+    /// and with `EOPNOTSUPP` if the device has no RoCE port.
     pub fn new<H: CompletionHandler>(
         device: &Device,
         entries: u32,
@@ -72,6 +76,10 @@ impl Cq {
     ) -> Result<Arc<Self>> {
         device.require_kernel_verbs()?;
         let limits = device.capabilities();
+        // mana's Ethernet-only device would make one with no number, and ring that when armed.
+        if !limits.roce {
+            return Err(EOPNOTSUPP);
+        }
         if !(1..=limits.max_cq_entries).contains(&entries) || vector >= limits.completion_vectors {
             return Err(EINVAL);
         }
@@ -118,7 +126,7 @@ impl Cq {
         })
     }
 
-    /// Takes up to `N` completions. Fewer means that the CQ was empty.
+    /// Takes up to `N` completions. After fewer, arm the CQ: any that is left then notifies.
     ///
     /// The buffers of a completion that is dropped stay in their queue.
     #[inline]
@@ -171,12 +179,13 @@ impl Cq {
 
 impl Drop for Cq {
     fn drop(&mut self) {
-        // SAFETY: The CQ is ours, and every QP on it held a reference to `self`. The driver waits
-        // for running callbacks, so the handler can go afterwards.
+        // SAFETY: The CQ is ours, and every QP on it held a reference to `self`.
         let result = unsafe { bindings::ib_destroy_cq_user(self.raw, core::ptr::null_mut()) };
         if crate::warn_on!(result != 0) {
             core::mem::forget(self._handler.clone());
         }
+        // hns notifies from a bottom half that it does not wait for, so the handler may be running.
+        rcu::synchronize_rcu();
     }
 }
 
