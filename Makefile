@@ -20,6 +20,10 @@ make vm        A shell in a guest that is wired for SMC-R
                  ICOUNT=1      the guest's clock counts instructions
                  SHARE=DIR     a directory for the guest to see at /share
                  TIMEOUT=S     when a guest counts as hung (900)
+make soak      Traffic and faults in a random order
+                 MINUTES=N     (10)
+                 SEED=S        to repeat an order (a random one)
+                 FLAVOUR=debug|fast, CPUS=N
 make bench     The Rust layer beside the C layer, as shipped and tuned
                  QUICK=1       a few workloads, once, in under five minutes
                  ONLY=...      workloads, such as echo-64,redis-get-50
@@ -39,7 +43,7 @@ endef
 
 OPTIONS := ACCEL CLOCK CMD CPUS DEVICE FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE \
 	SMCR SWIOTLB TIMEOUT WR
-OPTIONS += OUT QUICK
+OPTIONS += MINUTES OUT QUICK SEED
 
 # Hand each value over as it was typed: make would expand a "$" in an export.
 $(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))
@@ -51,13 +55,13 @@ PYTHON := /usr/bin/python3
 export PYTHONPATH := $(CURDIR)/tools
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: help run test vm bench apply unapply
+.PHONY: help run test vm soak bench apply unapply
 .NOTPARALLEL:
 
 help:
 	@:$(info $(HELP))
 
-run test vm apply unapply: | $(PYTHON)
+run test vm soak apply unapply: | $(PYTHON)
 	@exec $(PYTHON) -m lab $@
 
 bench: | $(PYTHON)

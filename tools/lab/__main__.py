@@ -3,12 +3,13 @@
 
 import sys
 
-from lab import apply, cli, demo, testing, vm
+from lab import apply, cli, demo, soak, testing, vm
 
 TARGETS = {
     "run": demo.main,
     "test": testing.main,
     "vm": vm.main,
+    "soak": soak.main,
     "apply": apply.apply,
     "unapply": apply.unapply,
 }

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import device_suites, ktap, lints, misuse, suites
+from lab import device_suites, ktap, lints, misuse, soak, suites
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
@@ -49,6 +49,7 @@ SUITES = {
     "dma": Suite("debug", device_suites.dma),
     "devices": Suite("fast", device_suites.profiles),
     "faults": Suite("fast", device_suites.faults),
+    "soak": Suite("debug", soak.quick),
     "peer": Suite("fast", suites.peer),
     "kunit": Suite("debug", suites.kunit),
     "verbs": Suite("debug", suites.verbs),

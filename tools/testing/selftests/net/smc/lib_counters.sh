@@ -37,11 +37,27 @@ counters_check()
 # counters_check_depths SENDS RECEIVES, on every link.
 counters_check_depths()
 {
-	[ "$layer" = rust ] || return 0
-	for counters_file in "$COUNTERS_DIR"/*/link-*; do
-		if ! grep -qx "send_slots_max $1" "$counters_file" ||
-		   ! grep -qx "recv_buffers_max $2" "$counters_file"; then
-			die "not depths $1 and $2: $(cat "$counters_file")"
-		fi
-	done
+	expect_gauge 'link-*' send_slots_max "$1"
+	expect_gauge 'link-*' recv_buffers_max "$2"
+}
+
+# total NAME...: the sum of those counters over all devices.
+total()
+{
+	counters_read | awk -v names=" $* " 'index(names, " " $1 " ") { sum += $2 }
+		END { print sum + 0 }'
+}
+
+# gauges FILES NAME [NETDEV]: its value in each of those files of each device.
+gauges()
+{
+	# shellcheck disable=SC2086 # it is a pattern
+	sed -n "s/^$2 //p" "$COUNTERS_DIR"/*_${3:-[cs][01]}/$1
+}
+
+# expect_gauge FILES NAME VALUE
+expect_gauge()
+{
+	[ "$layer" = c ] || [ "$(gauges "$1" "$2" | sort -u)" = "$3" ] ||
+		die "$2 is not $3, but $(gauges "$1" "$2" | xargs)"
 }

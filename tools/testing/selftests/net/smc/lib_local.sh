@@ -8,6 +8,8 @@
 # Matches the link groups of the wiring.
 OURS='pnetid=SMC\(CLIENT\|SERVER\)'
 
+SHARED_RECEIVES=/sys/module/smc/parameters/shared_recv_buffers
+
 links_at_start=$(wired_links)
 
 # count_of groups|links PATTERN: how many of smc_ctl's lines match.
@@ -38,7 +40,9 @@ unwire()
 rewire()
 {
 	# The first case may find one.
-	if [ -z "${case_status:-}" ] && [ "$links_at_start" = "$1" ] && has 0 groups "$OURS"; then
+	if [ -z "${case_status:-}${rewired:-}" ] && [ "$links_at_start" = "$1" ] &&
+	   has 0 groups "$OURS"; then
+		rewired=yes
 		return
 	fi
 	unwire
@@ -57,6 +61,14 @@ smc_sysctl()
 	for ns in client server; do
 		ip netns exec "$ns" sh -c "echo $2 >/proc/sys/net/smc/$1"
 	done
+}
+
+# share_receives N: for the links that this case makes.
+share_receives()
+{
+	[ "${layer:?}" = rust ] || return 0
+	on_exit "echo 0 >$SHARED_RECEIVES"
+	echo "$1" >"$SHARED_RECEIVES"
 }
 
 case_teardown()

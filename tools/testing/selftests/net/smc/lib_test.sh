@@ -51,9 +51,16 @@ check_version()
 		die "those link groups are not SMC-Rv$SMC_VERSION"
 }
 
+# on_exit COMMAND: runs it when the case ends, however that is.
+on_exit()
+{
+	exit_commands="$1; $exit_commands"
+}
+
 case_body()
 {
-	trap stop_background EXIT
+	exit_commands=stop_background
+	trap 'eval "$exit_commands"' EXIT
 	set -e
 	log_mark "$1"
 	check_layer "$layer"

@@ -57,18 +57,25 @@ case_rnr() { survive rnr; }
 case_delay() { survive strike delay 2000; }
 case_withhold() { survive withhold; }
 
-# The layer has no shared receive queue, so there is none to fail.
-case_srq_error() { survive device_fault c0 srq_error; }
-
-# The first connection falls back to TCP, and the next does not.
-case_setup()
+# Each verb of a first contact fails in turn, on one side.
+setup_fails()
 {
-	rewire 1
-	device_fault c0 setup 1
-	must_fail "is TCP, not SMC-R" smc_traffic pair "$(server_addr)"
-	device_reached c0 faults 1 || die "the fault did not strike"
-	traffic --size 1,4097
+	nth=0
+	while nth=$((nth + 1)); do
+		rewire 1
+		[ -z "${2:-}" ] || smc_sysctl smcr_max_send_wr "$2"
+		[ -z "${2:-}" ] || smc_sysctl smcr_max_recv_wr "$2"
+		device_fault "$1" setup $nth
+		smc_traffic pair "$(server_addr)" 2>"$scratch/complaints" ||
+			grep -E 'is TCP|connect:' "$scratch/complaints" || die "$(cat "$scratch/complaints")"
+		device_reached "$1" faults 1 || break
+		smc_traffic pair "$(server_addr)" --size 1,4097
+	done
+	[ $nth -gt 7 ] || die "only $((nth - 1)) verbs were failed"
 }
+
+case_setup_client() { setup_fails c0; }
+case_setup_server() { setup_fails s0 2048; }
 
 case_clear()
 {
@@ -111,6 +118,6 @@ case_bad_commands()
 	traffic --size 1,4097
 }
 
-run_device_cases "rnr delay withhold srq_error setup clear poll post_send post_chained
+run_device_cases "rnr delay withhold setup_client setup_server clear poll post_send post_chained
 		  post_recv send_status recv_status lose qp_fatal cq_error device_fatal
 		  vanish bad_commands" "$@"

@@ -57,8 +57,7 @@ case_virtual_buffers()
 	rewire 1
 	# Unlike the depths, this comes from the RDMA device's namespace: ours.
 	buf_type=/proc/sys/net/smc/smcr_buf_type
-	old_type=$(cat "$buf_type")
-	trap 'echo "$old_type" >"$buf_type"' EXIT
+	on_exit "echo $(cat "$buf_type") >$buf_type"
 	echo 1 >"$buf_type"
 
 	traffic --size "$EDGE_SIZES"

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make soak: traffic and faults in a random order, for as long as is asked."""
+
+import itertools
+import random
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lab.guest import Guest
+from lab.ktap import Result
+from lab.options import CAPABLE_PROFILES, SMCR_VERSIONS, Options
+from lab.process import say, tail
+from lab.suites import DEBUG_SCALE, NO_KUNIT, run_programs
+from lab.workshop import COMMON_OPTIONS, Workshop
+
+SCRIPTS = ("smc_fault_*.sh", "smc_device_faults.sh", "smc_device_messages.sh")
+TRAFFIC = ("smc_test_links.sh", "smc_test_module.sh", "smc_test_shared.sh", "smc_test_sockets.sh")
+CASES = re.compile(r'^run_(?:device_)?cases "([^"]*)"', re.MULTILINE)
+#: These scripts make several link groups, which only SMC-Rv2 can be told to.
+NEED_VERSION_2 = ("smc_test_shared.sh",)
+STEPS_PER_GUEST = 6
+#: What make test runs.
+QUICK_SEED, QUICK_STEPS = 1, 4
+
+
+def _devices(script: str) -> Sequence[str]:
+    if script.startswith("smc_device_"):
+        return CAPABLE_PROFILES
+    return ("rxe",) if script == "smc_fault_network.sh" else ("rxe", "rxe", *CAPABLE_PROFILES)
+
+
+def steps(selftests: Path, seed: int) -> Iterator[str]:
+    """Guest commands without end. Each round has every case once, on a device of its own."""
+    dice = random.Random(seed)
+    cases = [
+        (script.name, case)
+        for pattern in (*SCRIPTS, *TRAFFIC)
+        for script in sorted(selftests.glob(pattern))
+        for names in CASES.findall(script.read_text())
+        for case in names.split()
+    ]
+    while cases:
+        for script, case in dice.sample(cases, len(cases)):
+            device = dice.choice(_devices(script))
+            only_2 = device == "rxe" or script in NEED_VERSION_2
+            version = "2" if only_2 else dice.choice(SMCR_VERSIONS)
+            settings = f"SMC_DEVICE={device} SMC_VERSION={version} SMC_SCALE={DEBUG_SCALE}"
+            yield f"{settings} SMC_SEED={dice.randrange(1 << 30)} {script} {case}"
+
+
+def _run(guest: Guest, commands: Sequence[str]) -> list[Result]:
+    guest = replace(guest, links=0, kernel_arguments=[NO_KUNIT])
+    return run_programs("soak", guest, [(c.split()[-2].removesuffix(".sh"), c) for c in commands])
+
+
+def quick(workshop: Workshop) -> list[Result]:
+    """The same few steps every time."""
+    guest = workshop.guest("debug", "rust", None)
+    return _run(guest, list(itertools.islice(steps(guest.selftests, QUICK_SEED), QUICK_STEPS)))
+
+
+def main(options: Options) -> int:
+    """Run the command."""
+    options.allow_only("soak", ("MINUTES", "SEED", "FLAVOUR", "CPUS", *COMMON_OPTIONS))
+    minutes, cpus = options.number("MINUTES", 10, 1, 10080), options.number("CPUS", 2, 2, 8)
+    seed = options.number("SEED", random.randrange(1 << 30), 0, 1 << 63)
+    flavour = options.choice("FLAVOUR", ("debug", "fast"))
+    guest = replace(Workshop.open(options).guest(flavour, "rust", None), cpus=cpus)
+
+    say(f"Soaking for {minutes} minutes with SEED={seed}")
+    deadline, done = time.monotonic() + 60 * minutes, 0
+    endless = steps(guest.selftests, seed)
+    while time.monotonic() < deadline:
+        commands = list(itertools.islice(endless, STEPS_PER_GUEST))
+        if failed := [result for result in _run(guest, commands) if not result.passed]:
+            for result in failed:
+                print(f"FAIL {result.name}\n{tail(result.detail, 100)}")
+            replay = f"make vm FLAVOUR={flavour} CPUS={cpus} LINKS=0 CMD='{' && '.join(commands)}'"
+            print(f"Failed after {done} steps of SEED={seed}. To replay this guest:\n  {replay}")
+            return 1
+        done += len(commands)
+    print(f"{done} steps passed with SEED={seed}")
+    return 0

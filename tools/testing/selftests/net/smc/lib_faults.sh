@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# shellcheck disable=SC2034 # lib_log.sh reads log_expected
+# For faults that a connection need not survive. It must still deliver exactly
+# what was sent or report an error, and the next connection must work.
+
+# shellcheck source=lib_local.sh
+. "${here:?}/lib_local.sh"
+# shellcheck source=lib_links.sh
+. "$here/lib_links.sh"
+
+: "${SMC_SEED:=1}"
+STORM_PORT=7611
+LOG_FAULTY='taking the link down|non-flush error status|callbacks suppressed'
+
+# roll N: sets $rolled to a number below N, which SMC_SEED decides.
+roll()
+{
+	SMC_SEED=$(((SMC_SEED * 1103515245 + 12345) % 2147483648))
+	rolled=$((SMC_SEED / 65536 % $1))
+}
+
+# dawdle MILLISECONDS: sleeps for up to that long.
+dawdle()
+{
+	roll "$1"
+	sleep "$((rolled / 1000)).$(printf %03d $((rolled % 1000)))"
+}
+
+# doomed_load OPTIONS...: like load_start, for a load that load_outcome ends.
+doomed_load()
+{
+	log_expected=$LOG_FAULTY
+	load_start "$@" 2>"${scratch:?}/complaints"
+}
+
+load_outcome()
+{
+	load_stop && return
+	if grep -E 'wrong|moved|not finished|signal' "$scratch/complaints" ||
+	   ! grep -q . "$scratch/complaints"; then
+		die "the load neither ended well nor met an error"
+	fi
+}
+
+# storm_start CONNECTIONS: each is made, used once and closed, again and again.
+storm_start()
+{
+	log_expected=$LOG_FAULTY
+	echo "a request that has to come back whole" >"$scratch/text"
+	set -- "$(server_addr)" $STORM_PORT "$scratch/text" "$scratch/text" --conns "$1"
+	background ip netns exec server smc_requests "$@" --serve >"$scratch/server"
+	storm_server=$pid
+	wait_for "the server" test -s "$scratch/server"
+	background ip netns exec client smc_requests "$@" --reconnect --faulty --seconds 0.1 \
+		--until "$scratch/calm"
+	storm_client=$pid
+}
+
+storm_stop()
+{
+	: >"$scratch/calm"
+	reap "$storm_client"
+	kill "$storm_server" || die "the server has died"
+	reap "$storm_server" 2>/dev/null || :
+}
+
+# flap 0|1: takes a cable out until SMC has noticed, and puts it back.
+flap()
+{
+	ip -n client link set "c$1" down
+	wait_for "the links to go" has 0 links "device=.*_[cs]$1 "
+	ip -n client link set "c$1" up
+	port_wait "c$1"
+	port_wait "s$1"
+}
+
+next_connection_works()
+{
+	smc_traffic pair "$(server_addr)" --port 7612 --size 1,4097
+}

@@ -1,0 +1,76 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Messages that no good peer sends, and completions that no good device gives.
+
+set -u
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_test_device.sh
+. "$here/lib_test_device.sh"
+# shellcheck source=lib_links.sh
+. "$here/lib_links.sh"
+
+CDC=254
+FAULT=$TEST_DEVICE_DIR/test_s0/fault
+
+total_is()
+{
+	wanted=$1
+	shift
+	[ "$(total "$@")" = "$wanted" ]
+}
+
+# each_type LENGTH: in bursts that the receive ring holds.
+each_type()
+{
+	before=$(device_counter s0 faults)
+	for type in $(seq 0 255); do
+		echo "message $type $1" >"$FAULT"
+		[ $((type % 16)) != 15 ] || sleep 0.02
+	done
+	device_reached s0 faults $((before + 256)) || die "some messages met no receive"
+}
+
+# No handler takes these lengths, so the layer drops and counts them all.
+case_too_short()
+{
+	rewire 1
+	load_start --conns 2
+	log_expected='dropped a message|callbacks suppressed'
+	for length in 0 1 25; do
+		each_type $length
+	done
+	wait_for "the count" total_is 768 rx_unknown_type rx_bad_length
+	load_stop
+}
+
+# Those that reach a handler have no length field. CDC takes no long message.
+case_long_enough()
+{
+	rewire 1
+	load_start --conns 2
+	log_expected='dropped a message|callbacks suppressed'
+	for length in 44 49 8192; do
+		each_type $length
+	done
+	wait_for "the count" total_is 2 rx_bad_length
+	load_stop
+}
+
+case_stray_completion()
+{
+	rewire 1
+	load_start --conns 2
+	log_expected='dropped a completion of no request'
+	device_fault s0 stray
+	load_stop
+	[ "$(total stray_completions)" = 1 ] || die "it was not counted"
+	expect 2 links 'device=.*_[cs]0 state=active'
+}
+
+# It takes down that link alone.
+case_too_long()
+{
+	failover device_fault c0 message $CDC 8193
+}
+
+run_device_cases "too_short long_enough stray_completion too_long" "$@"

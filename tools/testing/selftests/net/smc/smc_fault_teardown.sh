@@ -1,0 +1,78 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Devices, link groups and namespaces that go while they are in use.
+
+set -u
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_faults.sh
+. "$here/lib_faults.sh"
+
+# device_back NETDEV NAMESPACE
+device_back()
+{
+	device_add "$1" "$2"
+	port_wait "$1"
+}
+
+case_both_devices()
+{
+	rewire 2
+	doomed_load --mode duplex --conns 4 --size 1,4097,32769
+	wait_for_two_links
+	device_del s0
+	dawdle 300
+	device_del s1
+	load_outcome
+	rewire 1
+	next_connection_works
+}
+
+case_device_loop()
+{
+	rewire 1
+	for _ in 1 2 3; do
+		doomed_load --conns 2
+		dawdle 100
+		device_del s0
+		load_outcome
+		device_back s0 server
+	done
+	next_connection_works
+}
+
+case_groups_terminated()
+{
+	rewire 1
+	for _ in 1 2 3; do
+		doomed_load --mode duplex --conns 2 --size 4097
+		dawdle 100
+		flap 0
+		load_outcome
+	done
+	next_connection_works
+}
+
+case_receive_flood()
+{
+	rewire 1
+	doomed_load --mode upload --conns 32 --size 64
+	dawdle 300
+	device_del s0
+	load_outcome
+	device_back s0 server
+	next_connection_works
+}
+
+# The sockets keep the namespace, so take its net device as its end would.
+case_namespace()
+{
+	rewire 1
+	doomed_load --mode duplex --conns 4 --size 4097
+	ip -n server link del s0
+	ip netns del server
+	load_outcome
+	rewire 1
+	next_connection_works
+}
+
+run_cases "both_devices device_loop groups_terminated receive_flood namespace" "$@"

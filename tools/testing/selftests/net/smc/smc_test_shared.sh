@@ -1,0 +1,50 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# The Rust layer's shared receive ring. The C layer runs the same loads without.
+
+set -u
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_local.sh
+. "$here/lib_local.sh"
+# shellcheck source=lib_links.sh
+. "$here/lib_links.sh"
+
+# Three link groups, whose links have no buffers of their own.
+case_groups()
+{
+	rewire 1
+	share_receives 32
+	smc_sysctl smcr_max_conns_per_lgr 16
+	traffic --conns 40 --size 1,4097 --count "$(scaled 4)"
+	expect 6 groups "$OURS"
+	expect_gauge counters shared_recv_buffers 32
+	expect_gauge 'link-*' recv_buffers 0
+}
+
+case_chosen_depth()
+{
+	rewire 1
+	share_receives 32
+	smc_sysctl smcr_max_recv_wr 20
+	traffic
+	expect_gauge 'link-*' recv_buffers 20
+}
+
+# The second link's keys travel in long messages, and the first one is drained.
+case_failover()
+{
+	share_receives 16
+	failover ip -n client link set c0 down
+	expect_gauge counters shared_recv_buffers 16
+}
+
+case_bad_sizes()
+{
+	[ "$layer" = rust ] || { [ ! -e "$SHARED_RECEIVES" ]; return; }
+	for size in 15 16385 -1 many; do
+		! share_receives "$size" 2>/dev/null || die "$size was accepted"
+	done
+	[ "$(cat "$SHARED_RECEIVES")" = 0 ] || die "a refused size took effect"
+}
+
+run_cases "groups chosen_depth failover bad_sizes" "$@"
