@@ -32,12 +32,15 @@ make bench     The Rust layer beside the C layer, as shipped and tuned
                  ROUNDS=N      runs of each build (3)
                  CPUS=N        (1)
                  OUT=DIR       where bench.json and bench.svg go (the cache)
+make drivers   Build the hns, mana, usnic and mlx5 drivers, and load them in a guest
+make cross     Compile the layer for other architectures
+                 ONLY=...      some of: arm64 s390
 make apply KDIR=DIR      Put the layer into your own Linux 7.3 tree
 make unapply KDIR=DIR    Take it out again
 
-run, test, vm and bench install what is missing, and also take:
+All but the last two install what is missing, and also take:
   KDIR=DIR               build from a copy of this source, not from Debian's
-  ACCEL=auto|kvm|tcg     how QEMU runs the CPU
+  ACCEL=auto|kvm|tcg     how QEMU runs the CPU (not for cross)
   SMC_WR_CACHE=DIR       where builds are kept (~/.cache/smc-wr)
 endef
 
@@ -55,13 +58,13 @@ PYTHON := /usr/bin/python3
 export PYTHONPATH := $(CURDIR)/tools
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: help run test vm soak bench apply unapply
+.PHONY: help run test vm soak bench drivers cross apply unapply
 .NOTPARALLEL:
 
 help:
 	@:$(info $(HELP))
 
-run test vm soak apply unapply: | $(PYTHON)
+run test vm soak drivers cross apply unapply: | $(PYTHON)
 	@exec $(PYTHON) -m lab $@
 
 bench: | $(PYTHON)

@@ -3,13 +3,15 @@
 
 import sys
 
-from lab import apply, cli, demo, soak, testing, vm
+from lab import apply, cli, cross, demo, drivers, soak, testing, vm
 
 TARGETS = {
     "run": demo.main,
     "test": testing.main,
     "vm": vm.main,
     "soak": soak.main,
+    "drivers": drivers.main,
+    "cross": cross.main,
     "apply": apply.apply,
     "unapply": apply.unapply,
 }

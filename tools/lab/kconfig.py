@@ -9,9 +9,9 @@ from lab.paths import LAB
 SETTING = re.compile(r"^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$", re.MULTILINE)
 
 
-def fragments(flavour: str) -> str:
+def fragments(flavour: str, base: str = "common") -> str:
     """What a flavour adds to tinyconfig."""
-    return "\n".join((LAB / f"config/{name}.config").read_text() for name in ("common", flavour))
+    return "\n".join((LAB / f"config/{name}.config").read_text() for name in (base, flavour))
 
 
 def parse(config: str) -> dict[str, str]:

@@ -94,19 +94,16 @@ class Build:
         with paths.locked("build"):
             self.source.sync(self.overlay)
             if paths.read_optional(stamp) != self._key.encode():
-                self.output.mkdir(parents=True, exist_ok=True)
                 stamp.unlink(missing_ok=True)
-                inputs = self.overlay.kernel_inputs()
-                menus = {n: text for n, text in inputs.items() if b"Kconfig" in n.encode() + text}
-                self._configure(paths.digest(*self._base, menus))
+                self._configure()
                 self._compile()
                 stamp.write_text(self._key)
             yield self.output
 
-    def _make(self, title: str, *arguments: str) -> None:
+    def _make(self, title: str, *arguments: str) -> str:
         jobs = len(os.sched_getaffinity(0))
         kbuild = ["make", f"-j{jobs}", "LLVM=1", f"O={self.output}"]
-        step(
+        return step(
             title,
             [*kbuild, "-C", self.source.tree.root, *arguments],
             env=self.toolchain.environment(),
@@ -114,7 +111,11 @@ class Build:
             remedy="fix the first error in the log and run the command again",
         )
 
-    def _configure(self, key: str) -> None:
+    def _configure(self) -> None:
+        inputs = self.overlay.kernel_inputs()
+        menus = {n: text for n, text in inputs.items() if b"Kconfig" in n.encode() + text}
+        key = paths.digest(*self._base, menus)
+        self.output.mkdir(parents=True, exist_ok=True)
         stamp, config = self.output / ".config.key", self.output / ".config"
         if config.exists() and paths.read_optional(stamp) == key.encode():
             return

@@ -67,6 +67,15 @@ def totals(results: Sequence[Result]) -> str:
     return f"{passed} passed, {len(results) - passed} failed"
 
 
+def conclude(results: Sequence[Result]) -> int:
+    """Print what failed and the totals. Give the exit status."""
+    failed = [result.name for result in results if not result.passed]
+    for name in failed:
+        print(f"failed: {name}")
+    print(totals(results))
+    return 1 if failed else 0
+
+
 def _attempt(name: str, workshop: Workshop) -> tuple[list[Result], float]:
     say(f"Running the {name} suite")
     start = time.monotonic()
@@ -78,7 +87,8 @@ def _attempt(name: str, workshop: Workshop) -> tuple[list[Result], float]:
     return results, time.monotonic() - start
 
 
-def _show_failures(results: Sequence[Result]) -> None:
+def show_failures(results: Sequence[Result]) -> None:
+    """Print each failure with its cause."""
     for result in results:
         if not result.passed:
             detail = tail(result.detail, 150).replace("\n", "\n    ")
@@ -103,7 +113,7 @@ def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
         running = {pool.submit(_attempt, name, workshop): name for name in names}
         for future in as_completed(running):
             found, seconds = future.result()
-            _show_failures(found)
+            show_failures(found)
             passed = sum(result.passed for result in found)
             print(f"{running[future]}: {passed} of {len(found)} ok in {seconds:.0f} s", flush=True)
             results += found
@@ -122,8 +132,4 @@ def main(options: Options) -> int:
     except LabError as error:
         print(error, file=sys.stderr)
         results = [Result("setting up", False)]
-    failed = [result.name for result in results if not result.passed]
-    for name in failed:
-        print(f"failed: {name}")
-    print(totals(results))
-    return 1 if failed else 0
+    return conclude(results)
