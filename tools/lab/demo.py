@@ -51,8 +51,14 @@ def summary(output: str, layer: str, accelerator: str) -> list[str]:
                 f"and {fallbacks} fall back to TCP",
                 "run 'make vm CMD=\"smc-redis; dmesg\"' to see why",
             )
+    if int(fact("reported")) != accepted:
+        raise LabError(
+            f"Redis had {accepted} connections, but 'smc-wr run' counted {fact('reported')}",
+            "report this as a bug",
+        )
     return [
         f"Layer:        {LAYER_NAMES[layer]}, in Linux {fact('kernel')}",
+        "Started by:   smc-wr run -- redis-server",
         f"Connections:  {accepted} of {accepted} were SMC-R over rxe; none was TCP",
         f"Verified:     {int(fact('verified')):,} random bytes stored in Redis came back the same",
         f"Redis:        {float(fact('rate_SET')):,.0f} SET/s and {float(fact('rate_GET')):,.0f} "

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lab import tool
 from lab.cpio import Archive
 from lab.errors import LabError
 from lab.kernel import Image
@@ -41,6 +42,10 @@ def _add_programs(archive: Archive, selftests: Path, extra: Sequence[Path]) -> N
         if f"/bin/{applet}" not in archive:
             archive.symlink(f"/bin/{applet}", "busybox")
     archive.copy("/opt/selftests", selftests)
+    installed = tool.build()
+    for name in ("bin/smc-wr", "lib/smc-wr/libsmc_wr_preload.so"):
+        archive.copy(f"/{name}", installed / name)
+        programs.append(installed / name)
 
     compiled = [p for p in selftests.iterdir() if p.is_file() and p.read_bytes()[:4] == b"\x7fELF"]
     _, needs = capture(["ldd", *programs, *compiled])

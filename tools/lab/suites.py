@@ -6,8 +6,9 @@ import socket
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
-from lab import ktap
+from lab import ktap, tool
 from lab.guest import Guest, Outcome, each_line
 from lab.ktap import Result
 from lab.process import say
@@ -23,6 +24,8 @@ KUNIT_RESULTS = "/sys/kernel/debug/kunit"
 KUNIT_DEVICE = "ip link add ibtest0 type veth && ip link set ibtest0 up && ip link set veth0 up"
 KUNIT_DEVICE += " && rdma link add ibtest0 type test-mlx5 netdev ibtest0"
 CLIENT_ADDRESS, SERVER_ADDRESS = "192.0.2.1", "192.0.2.101"
+#: The operator's tests that exercise the layer's own code, and so run under the sanitizers too.
+MONITORING_SCRIPTS = ("smc_tool_monitor.sh", "smc_tool_trace.sh")
 PROGRAM = re.compile(r"^== start (\S+)\n(.*?)(?:^== exit (\d+)$|\Z)", re.MULTILINE | re.DOTALL)
 
 
@@ -63,9 +66,9 @@ def run_programs(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) 
     return results_of(guest.run(each_line(progress)))
 
 
-def kselftests(suite: str, guest: Guest) -> list[Result]:
-    """Run every selftest script. They make their own wiring."""
-    scripts = sorted(guest.selftests.glob("smc_test_*.sh"))
+def kselftests(suite: str, guest: Guest, more: Sequence[str] = ()) -> list[Result]:
+    """Run every traffic selftest, and `more` scripts. They make their own wiring."""
+    scripts = [*sorted(guest.selftests.glob("smc_test_*.sh")), *map(Path, more)]
     programs = [(path.stem, path.name) for path in scripts]
     return run_programs(suite, replace(guest, links=0), programs)
 
@@ -77,7 +80,15 @@ def debug(workshop: Workshop) -> list[Result]:
         settings={"SMC_SCALE": str(DEBUG_SCALE)},
         kernel_arguments=[NO_KUNIT],
     )
-    return kselftests("debug", guest)
+    return kselftests("debug", guest, MONITORING_SCRIPTS)
+
+
+def cli(workshop: Workshop) -> list[Result]:
+    """smc-wr's unit tests, then its commands, the netlink family and the tracepoints in a guest."""
+    guest = replace(workshop.guest("fast", "rust", None), links=0, cpus=1)
+    programs = [(path.stem, path.name) for path in sorted(guest.selftests.glob("smc_tool_*.sh"))]
+    on_c = "smc-layer c && SMC_LAYER=c smc_tool_commands.sh names_the_layer"
+    return tool.check() + run_programs("cli", guest, [*programs, ("c_layer", on_c)])
 
 
 def _peer_pair(workshop: Workshop, client: str, server: str) -> list[Result]:

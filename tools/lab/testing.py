@@ -51,6 +51,7 @@ SUITES = {
     "faults": Suite("fast", device_suites.faults),
     "soak": Suite("debug", soak.quick),
     "peer": Suite("fast", suites.peer),
+    "cli": Suite("fast", suites.cli),
     "kunit": Suite("debug", suites.kunit),
     "verbs": Suite("debug", suites.verbs),
     "misuse": Suite(misuse.FLAVOUR, misuse.suite),

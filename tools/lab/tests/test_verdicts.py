@@ -13,7 +13,7 @@ HEALTHY = {"console.out": "Linux\n", "progress": "ready\nexit 0\ndone\n"}
 REDIS_FACTS = {
     **{"layer": "rust", "kernel": "7.3", "accepted": 9, "verified": 5000, "clients": 4},
     **{"client_smcr_connections": 9, "client_fallbacks": 0, "rate_SET": 1.0, "rate_GET": 2.0},
-    **{"server_smcr_connections": 9, "server_fallbacks": 0},
+    **{"server_smcr_connections": 9, "server_fallbacks": 0, "reported": 9},
     **{"counter_send_requests": 7, "counter_recv_completions": 7},
 }
 
@@ -107,6 +107,7 @@ class Reports(LabTest):
         for change, cause in (
             ({"server_fallbacks": 1}, "1 fall back to TCP"),
             ({"client_smcr_connections": 8}, "saw 8 over SMC-R"),
+            ({"reported": 8}, "'smc-wr run' counted 8"),
             ({"layer": "c"}, "the c layer was loaded"),
             ({"counter_send_requests": 0}, "counted no traffic"),
             ({"verified": ""}, "did not report 'verified'"),

@@ -5,7 +5,7 @@ KSFT_DIR ?= ../..
 
 CFLAGS += -O2 -Wall -Wextra -Wno-unused-parameter $(KHDR_INCLUDES)
 
-TEST_PROGS := $(sort $(wildcard smc_test_*.sh smc_device_*.sh smc_fault_*.sh))
+TEST_PROGS := $(sort $(wildcard smc_test_*.sh smc_device_*.sh smc_fault_*.sh smc_tool_*.sh))
 
 TEST_PROGS_EXTENDED := \
 	smc_peer.sh \

@@ -12,6 +12,13 @@ counters_read()
 	done
 }
 
+# counter_total NAME...: their sum over every device.
+counter_total()
+{
+	counters_read | awk -v names=" $* " 'index(names, " " $1 " ") { sum += $2 }
+					     END { print sum + 0 }'
+}
+
 counters_mark()
 {
 	[ "${layer:?}" = rust ] || return 0

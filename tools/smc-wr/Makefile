@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0
+# make [O=DIR]; make install [PREFIX=/usr/local] [DESTDIR=DIR]
+
+O ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/smc-wr/tool/standalone
+PREFIX ?= /usr/local
+CARGO ?= cargo
+CFLAGS ?= -O2 -Wall -Wextra
+
+PROGRAM := $(O)/release/smc-wr
+# src/run.rs looks for it in ../lib/smc-wr from the program.
+LIBRARY := $(O)/libsmc_wr_preload.so
+ROOT := $(DESTDIR)$(PREFIX)
+
+.PHONY: all program install
+
+all: program $(LIBRARY)
+
+program:
+	$(CARGO) build --release --locked --target-dir "$(O)"
+
+$(LIBRARY): preload.c
+	mkdir -p "$(O)"
+	$(CC) $(CFLAGS) $(LDFLAGS) -fPIC -shared $< -o "$@" -ldl
+
+install: all
+	install -D "$(PROGRAM)" "$(ROOT)/bin/smc-wr"
+	install -D -m 644 -t "$(ROOT)/lib/smc-wr" "$(LIBRARY)"
+	cd "$(ROOT)" && install -d share/man/man8 share/bash-completion/completions \
+		share/zsh/vendor-completions share/fish/vendor_completions.d
+	"$(PROGRAM)" man >"$(ROOT)/share/man/man8/smc-wr.8"
+	"$(PROGRAM)" completions bash >"$(ROOT)/share/bash-completion/completions/smc-wr"
+	"$(PROGRAM)" completions zsh >"$(ROOT)/share/zsh/vendor-completions/_smc-wr"
+	"$(PROGRAM)" completions fish >"$(ROOT)/share/fish/vendor_completions.d/smc-wr.fish"

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line. The help, the manual pages and the completions all come from here.
+
+use crate::identifier;
+use clap::{value_parser, Arg, ArgAction, Command, ValueHint};
+use std::{ffi::OsString, time::Duration};
+
+const ABOUT: &str = "\
+Set up, use and watch SMC-R, which carries TCP connections over RDMA. Every command acts on \
+the network namespace that it runs in. Names may be in any letter case.";
+
+const OVERVIEW: &str = "\
+Examples:
+  smc-wr setup --soft-roce eth0    Make this host ready; do the same on the peer
+  smc-wr run -- redis-server       Run a program over SMC
+  smc-wr doctor                    Find out why it fell back to TCP
+  smc-wr top                       Watch the links
+
+Exit status:
+  0  Success
+  1  The operation failed, or doctor found a fault
+  2  Wrong usage, or no such device
+  3  The kernel lacks SMC, or the Rust layer
+  4  Permission denied
+  run exits as its program does, or with 126 or 127 if it cannot start it.";
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    match text.trim().parse() {
+        Ok(seconds @ 0.0..=86400.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("it must be a number of seconds from 0 to 86400".into()),
+    }
+}
+
+fn pause(text: &str) -> Result<Duration, String> {
+    let pause = seconds(text).ok();
+    let pause = pause.filter(|pause| *pause >= Duration::from_millis(10));
+    pause.ok_or("it must be a number of seconds from 0.01 to 86400".into())
+}
+
+fn flag(name: &'static str, help: &'static str) -> Arg {
+    let flag = Arg::new(name).long(name).help(help);
+    flag.action(ArgAction::SetTrue)
+}
+
+fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help)
+}
+
+fn operand(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    let operand = Arg::new(name).value_name(value).help(help);
+    operand.value_parser(value_parser!(OsString))
+}
+
+fn device() -> Arg {
+    operand("device", "DEVICE", "Only this RDMA device")
+}
+
+fn doctor() -> Command {
+    Command::new("doctor")
+        .about("Check this host, and say why connections fell back to TCP")
+        .after_help(
+            "Changes nothing. A connection tells the peer's reason only while it is open.\n\n\
+             Examples:\n  smc-wr doctor\n  ip netns exec blue smc-wr doctor",
+        )
+}
+
+fn setup() -> Command {
+    let eid = "The EID that the peers have too [default: the present one, or SMC-WR]";
+    let pnetid = "The devices' pnetid [default: the present one, or a new one]";
+    let netdevs = "Net devices of one network [default: each that has a RoCE port]";
+    Command::new("setup")
+        .about("Make this host ready for SMC-R, or undo that")
+        .arg(operand("netdevs", "NETDEV", netdevs).num_args(1..))
+        .arg(option("eid", "NAME", eid).value_parser(identifier::eid))
+        .arg(option("pnetid", "NAME", pnetid).value_parser(identifier::pnetid))
+        .arg(flag(
+            "soft-roce",
+            "Add an rxe device where there is no RoCE",
+        ))
+        .arg(flag("dry-run", "Say what would change, and change nothing").short('n'))
+        .arg(
+            flag("undo", "Remove what setup added in this network namespace").conflicts_with_all([
+                "netdevs",
+                "eid",
+                "pnetid",
+                "soft-roce",
+            ]),
+        )
+        .after_help(
+            "Safe to repeat. The settings last until the next boot.\n\nExamples:\n  \
+             smc-wr setup --soft-roce eth0\n  \
+             smc-wr setup --eid RACK-7 eth0 eth1    Two links, for failover\n  \
+             smc-wr setup --undo --dry-run",
+        )
+}
+
+fn run() -> Command {
+    let strict = "Exit with 1 unless there were connections, and all used SMC";
+    Command::new("run")
+        .about("Run an unchanged program over SMC, and count its connections")
+        .arg(flag("strict", strict))
+        .arg(
+            operand("program", "PROGRAM", "The program and its arguments")
+                .required(true)
+                .num_args(1..)
+                .trailing_var_arg(true)
+                .value_hint(ValueHint::CommandWithArguments),
+        )
+        .after_help(
+            "The report goes to standard error. The program must use the C library's sockets, \
+             so static, Go and set-user-ID programs stay on TCP.\n\nExamples:\n  \
+             smc-wr run -- redis-server\n  \
+             smc-wr run --strict -- redis-cli -h 192.0.2.1 ping",
+        )
+}
+
+fn stat() -> Command {
+    let interval = "Measure rates over this long; 0 for no rates";
+    Command::new("stat")
+        .about("Show each device and link")
+        .arg(device())
+        .arg(flag("json", "Print JSON").short('j'))
+        .arg(flag("prometheus", "Print Prometheus text").conflicts_with_all(["json", "interval"]))
+        .arg(
+            option("interval", "SECONDS", interval)
+                .short('i')
+                .default_value("0.5")
+                .value_parser(seconds),
+        )
+        .after_help(
+            "Examples:\n  smc-wr stat rxe_eth0\n  smc-wr stat --json | jq '.links[].slots_in_use'\n  \
+             smc-wr stat --prometheus >smc_wr.prom",
+        )
+}
+
+fn top() -> Command {
+    Command::new("top")
+        .about("Watch each device and link")
+        .arg(device())
+        .arg(
+            option("interval", "SECONDS", "The time between screens")
+                .short('i')
+                .default_value("1")
+                .value_parser(pause),
+        )
+        .arg(
+            option("count", "N", "Stop after this many screens")
+                .short('n')
+                .value_parser(value_parser!(u64).range(1..)),
+        )
+        .after_help(
+            "The busiest links come first. q or Ctrl-C ends it. In a pipe, one screen follows \
+             another as plain text.\n\n\
+             Examples:\n  smc-wr top\n  smc-wr top -i 10 -n 6 >minute.log",
+        )
+}
+
+fn steer() -> Command {
+    let table = "The new table, such as 0,2,4,6. Its length is a power of two";
+    Command::new("steer")
+        .about("Show or set the table that gives new links their completion vectors")
+        .arg(device())
+        .arg(
+            Arg::new("table")
+                .value_name("VECTORS")
+                .help(table)
+                .num_args(1..),
+        )
+        .after_help(
+            "Links that exist keep their vectors.\n\n\
+             Examples:\n  smc-wr steer\n  smc-wr steer mlx5_0 2,3",
+        )
+}
+
+fn completions() -> Command {
+    let shell = Arg::new("shell").value_name("SHELL").required(true);
+    let shell = shell.value_parser(value_parser!(clap_complete::Shell));
+    Command::new("completions")
+        .about("Print a shell's completion script")
+        .arg(shell.ignore_case(true))
+        .after_help("Examples:\n  source <(smc-wr completions bash)")
+}
+
+fn man() -> Command {
+    Command::new("man")
+        .about("Print the manual page")
+        .after_help("Examples:\n  smc-wr man | man -l -")
+}
+
+pub fn command() -> Command {
+    Command::new("smc-wr")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .long_about(ABOUT)
+        .after_help(OVERVIEW)
+        .max_term_width(100)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands([doctor(), setup(), run(), stat(), top(), steer()])
+        .subcommands([completions(), man()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        command().debug_assert();
+    }
+
+    #[test]
+    fn only_sane_times_pass() {
+        assert_eq!(seconds(" 0.5"), Ok(Duration::from_millis(500)));
+        for bad in ["-1", "nan", "inf", "1e300", "soon"] {
+            assert!(seconds(bad).is_err(), "{bad}");
+        }
+        assert!(pause("0").is_err());
+    }
+}

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's interfaces, one to a module. Each names the header that its numbers come from.
+
+pub mod diag;
+pub mod layer;
+pub mod net;
+pub mod pnet;
+pub mod rdma;
+pub mod smc;

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a connection fell back to TCP, in words. The codes are those of `net/smc/smc_clc.h`.
+
+use nix::errno::Errno;
+use std::fmt;
+
+/// Each is worded for the host that gave it, so it reads as well for the peer as for us.
+#[rustfmt::skip]
+const WORDS: &[(u32, &str)] = &[
+    (0x0101_0000, "it ran out of memory for buffers or queues"),
+    (0x0201_0000, "the new link was not confirmed in time; RoCE packets may be blocked"),
+    (0x0202_0000, "the second link was not answered in time"),
+    (0x0300_0000, "its configuration is wrong"),
+    (0x0301_0000, "the other end did not offer SMC, or the TCP option was stripped on the way"),
+    (0x0302_0000, "the connection uses IPsec"),
+    (0x0303_0000, "it has no usable RDMA port for this route, or no EID that both ends have"),
+    (0x0303_0001, "the other end offered only SMC-D, for which it has no device"),
+    (0x0303_0002, "it has no usable RDMA port for this route"),
+    (0x0303_0003, "it has no ISMv2 hardware, and SMC-R was not possible"),
+    (0x0303_0004, "the other end did not offer SMC version 2"),
+    (0x0303_0005, "the other end did not offer SMC-D version 2"),
+    (0x0303_0006, "the other end sent no system EID"),
+    (0x0303_0007, "it has no SMC-Dv2 device"),
+    (0x0303_0008, "the other end sent no EID"),
+    (0x0303_0009, "the ends did not agree on an SMC release"),
+    (0x0303_000a, "the ends did not agree on the connections in a link group"),
+    (0x0303_000b, "the ends did not agree on the links in a link group"),
+    (0x0304_0000, "one end has only SMC-R, and the other only SMC-D"),
+    (0x0305_0000, "the other end's buffers have an eye catcher, which Linux does not support"),
+    (0x0306_0000, "the program uses TCP Fast Open"),
+    (0x0307_0000, "the ends are in different subnets, which needs SMC-Rv2 and a shared EID"),
+    (0x0308_0000, "it could not read its net device's VLAN"),
+    (0x0309_0000, "it could not register the VLAN with its ISM device"),
+    (0x030a_0000, "its link group has no active link"),
+    (0x030b_0000, "it does not know the link that the server chose"),
+    (0x030c_0000, "the ends have no SMC version in common"),
+    (0x030d_0000, "it has reached its limit of SMC-D buffers"),
+    (0x030e_0000, "it has no route to the other end's RDMA port"),
+    (0x030f_0000, "the ends disagree on whether a gateway lies between them"),
+    (0x0400_0000, "the ends disagree on the state of their link group"),
+    (0x0500_0000, "the other end declined"),
+    (0x0999_0000, "it had an internal error"),
+    (0x0999_0001, "it could not store the other end's memory key"),
+    (0x0999_0002, "it could not bring its queue pair up"),
+    (0x0999_0003, "it could not register its buffers with the RDMA device"),
+];
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Reason(pub u32);
+
+impl Reason {
+    pub const PEER_DECLINED: Self = Self(0x0500_0000);
+
+    pub fn code(self) -> String {
+        format!("{:#010x}", self.0)
+    }
+
+    pub fn words(self) -> String {
+        match (
+            WORDS.iter().find(|(code, _)| *code == self.0),
+            self.0 as i32,
+        ) {
+            (Some((_, words)), _) => (*words).into(),
+            (None, errno @ -4095..0) => format!("it failed: {}", Errno::from_raw(-errno).desc()),
+            (None, _) => "it gave a reason that Linux does not define".into(),
+        }
+    }
+
+    /// What to do about it, on the host that gave it.
+    pub fn remedy(self) -> Option<&'static str> {
+        match self.0 {
+            0x0201_0000 | 0x0202_0000 => Some("let UDP port 4791 through, and match the MTUs"),
+            0x0301_0000 => Some("start the other end with: smc-wr run -- PROGRAM"),
+            0x0303_0000..=0x0303_0008 | 0x0307_0000 => {
+                Some("run on both hosts, with one name: smc-wr setup --eid NAME")
+            }
+            0x0306_0000 => Some("turn TCP Fast Open off in the program"),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.words(), self.code())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_has_words() {
+        let said = |code| Reason(code).to_string();
+        assert_eq!(said(0x0302_0000), "the connection uses IPsec (0x03020000)");
+        assert_eq!(said(-12i32 as u32), "it failed: Out of memory (0xfffffff4)");
+        assert!(said(0x8000_0000).ends_with("does not define (0x80000000)"));
+    }
+}

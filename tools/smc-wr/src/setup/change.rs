@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One thing that `setup` adds to a host.
+
+use crate::{
+    error::Result,
+    kernel::{
+        pnet::{Member, Table},
+        rdma,
+        smc::Smc,
+    },
+    name::Name,
+};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Eid(String),
+    SoftRoce { device: Name, netdev: Name },
+    Pnetid(Member, String),
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Eid(eid) => write!(f, "the EID {eid}"),
+            Self::SoftRoce { device, netdev } => {
+                write!(f, "the Soft-RoCE device {device} on {netdev}")
+            }
+            Self::Pnetid(member, pnetid) => write!(f, "the pnetid {pnetid} for {member}"),
+        }
+    }
+}
+
+fn find_port(device: &Name, netdev: &Name) -> Result<Option<rdma::Port>> {
+    let mut ports = rdma::ports()?.into_iter();
+    Ok(ports.find(|port| port.device == *device && port.netdev.as_ref() == Some(netdev)))
+}
+
+/// The table has room for one port of a device. A second gets its pnetid, but no entry.
+fn port_has(smc: &Smc, member: &Member, pnetid: &str) -> Result<bool> {
+    Ok(smc.ports()?.into_iter().any(|port| {
+        port.pnetid.as_deref() == Some(pnetid) && Member::Port(port.device, port.number) == *member
+    }))
+}
+
+impl Change {
+    pub fn make(&self, smc: &Smc) -> Result<()> {
+        match self {
+            Self::Eid(eid) => smc.add_eid(eid),
+            Self::SoftRoce { device, netdev } => rdma::add_soft_roce(device, netdev),
+            Self::Pnetid(member, pnetid) => {
+                let table = Table::of(member)?;
+                // The entry of an earlier device of this name outlives it.
+                let entries = table.entries()?;
+                if let Some((_, stale)) = entries.iter().find(|(other, _)| other == member) {
+                    table.remove(member, stale)?;
+                }
+                match table.add(member, pnetid) {
+                    Err(_) if port_has(smc, member, pnetid)? => Ok(()),
+                    added => added,
+                }
+            }
+        }
+    }
+
+    /// Someone may have removed it by hand, or unloaded the module.
+    pub fn is_in_force(&self, smc: Option<&Smc>) -> Result<bool> {
+        Ok(match (self, smc) {
+            (Self::SoftRoce { device, netdev }, _) => find_port(device, netdev)?.is_some(),
+            (_, None) => false,
+            (Self::Eid(eid), Some(smc)) => smc.eids()?.contains(eid),
+            (Self::Pnetid(member, pnetid), Some(smc)) => {
+                let entries = Table::of(member)?.entries()?;
+                entries.contains(&(member.clone(), pnetid.clone()))
+                    || port_has(smc, member, pnetid)?
+            }
+        })
+    }
+
+    pub fn take_back(&self) -> Result<()> {
+        match self {
+            Self::Eid(eid) => Smc::require()?.remove_eid(eid),
+            Self::SoftRoce { device, netdev } => {
+                find_port(device, netdev)?.map_or(Ok(()), |port| port.remove_device())
+            }
+            Self::Pnetid(member, pnetid) => Table::of(member)?.remove(member, pnetid),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `setup` has added, so that `--undo` removes that and nothing else.
+//!
+//! It is in `/run`, because the kernel too forgets the settings at boot.
+
+use super::change::Change;
+use crate::{
+    error::{Context, Error, Exit, Result},
+    kernel::{net, pnet::Member},
+    name::Name,
+};
+use nix::fcntl::{Flock, FlockArg};
+use serde_json::{json, Value};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::OpenOptionsExt,
+};
+
+const DIRECTORY: &str = "/run/smc-wr";
+const PATH: &str = "/run/smc-wr/setup.json";
+const DRAFT: &str = "/run/smc-wr/setup.json.new";
+
+/// A change, and the network namespace that needs it.
+type Entry = (u64, Change);
+
+fn encode((namespace, change): &Entry) -> Value {
+    let change = match change {
+        Change::Eid(eid) => json!(["eid", eid]),
+        Change::SoftRoce { device, netdev } => json!(["rxe", device.0, netdev.0]),
+        Change::Pnetid(Member::Netdev(name), id) => json!(["netdev", id, name.0]),
+        Change::Pnetid(Member::Port(name, port), id) => json!(["port", id, name.0, port]),
+    };
+    json!([namespace, change])
+}
+
+fn decode(entry: &Value) -> Option<Entry> {
+    let field = |index: usize| entry.get(1)?.get(index);
+    let text = |index| field(index)?.as_str().map(String::from);
+    let name = |index| serde_json::from_value(field(index)?.clone()).ok().map(Name);
+    let change = match field(0)?.as_str()? {
+        "eid" => Change::Eid(text(1)?),
+        "rxe" => Change::SoftRoce {
+            device: name(1)?,
+            netdev: name(2)?,
+        },
+        "netdev" => Change::Pnetid(Member::Netdev(name(2)?), text(1)?),
+        "port" => {
+            let port = field(3)?.as_u64()?.try_into().ok()?;
+            Change::Pnetid(Member::Port(name(2)?, port), text(1)?)
+        }
+        _ => return None,
+    };
+    Some((entry.get(0)?.as_u64()?, change))
+}
+
+fn parse(text: &[u8]) -> Option<Vec<Entry>> {
+    let entries: Vec<Value> = serde_json::from_slice(text).ok()?;
+    entries.iter().map(decode).collect()
+}
+
+pub struct Journal {
+    entries: Vec<Entry>,
+    namespace: u64,
+    _lock: Option<Flock<File>>,
+}
+
+impl Journal {
+    pub fn read() -> Result<Self> {
+        let text = match fs::read(PATH) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => b"[]".to_vec(),
+            text => text.context(format!("cannot read {PATH}"))?,
+        };
+        let damaged = format!("{PATH} is damaged; delete it, and undo earlier set-ups by hand");
+        Ok(Self {
+            entries: parse(&text).ok_or(Error::new(Exit::Failed, damaged))?,
+            namespace: net::namespace(),
+            _lock: None,
+        })
+    }
+
+    /// Keeps other runs of `setup` waiting until it is dropped.
+    pub fn edit() -> Result<Self> {
+        let lock = || {
+            fs::create_dir_all(DIRECTORY)?;
+            let mut options = File::options();
+            let options = options.create(true).append(true).mode(0o600);
+            let file = options.open(format!("{DIRECTORY}/lock"))?;
+            Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| io::Error::from(errno))
+        };
+        let _lock = Some(lock().context(format!("cannot lock {DIRECTORY}"))?);
+        Ok(Self {
+            _lock,
+            ..Self::read()?
+        })
+    }
+
+    /// This namespace's changes, the oldest first.
+    pub fn ours(&self) -> Vec<Change> {
+        let ours = self.entries.iter().filter(|(n, _)| *n == self.namespace);
+        ours.map(|(_, change)| change.clone()).collect()
+    }
+
+    pub fn others_need(&self, change: &Change) -> bool {
+        let elsewhere = |(n, other): &Entry| *n != self.namespace && other == change;
+        matches!(change, Change::Eid(_)) && self.entries.iter().any(elsewhere)
+    }
+
+    pub fn record(&mut self, change: &Change) -> Result<()> {
+        let entry = (self.namespace, change.clone());
+        if !self.entries.contains(&entry) {
+            self.entries.push(entry);
+        }
+        self.save()
+    }
+
+    pub fn forget(&mut self, change: &Change) -> Result<()> {
+        let entry = (self.namespace, change.clone());
+        self.entries.retain(|other| *other != entry);
+        self.save()
+    }
+
+    fn save(&self) -> Result<()> {
+        let entries: Value = self.entries.iter().map(encode).collect();
+        fs::write(DRAFT, entries.to_string())
+            .and_then(|()| fs::rename(DRAFT, PATH))
+            .context(format!("cannot write {PATH}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_change_survives_the_file() {
+        let odd = Name(b"\"\n\xff".to_vec());
+        let changes = [
+            Change::Eid("A".into()),
+            Change::Pnetid(Member::Netdev(odd.clone()), "B".into()),
+            Change::Pnetid(Member::Port(odd.clone(), 2), "C".into()),
+            Change::SoftRoce {
+                device: odd,
+                netdev: "eth0".into(),
+            },
+        ];
+        let entries: Vec<Entry> = (7..).zip(changes).collect();
+        let file: Value = entries.iter().map(encode).collect();
+        assert_eq!(parse(file.to_string().as_bytes()), Some(entries));
+        assert_eq!(parse(br#"[[1, ["eid"]]]"#), None);
+    }
+}

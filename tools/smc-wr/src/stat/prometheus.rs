@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A sample in Prometheus's text format.
+
+use super::{
+    counters::{self, Kind},
+    sample::Sample,
+};
+use crate::{kernel::layer::Counters, name::Name};
+use std::{collections::BTreeMap, fmt::Display};
+
+/// The format wants each metric's lines together, under one TYPE line.
+#[derive(Default)]
+struct Metrics(BTreeMap<(String, &'static str), String>);
+
+impl Metrics {
+    fn add(
+        &mut self,
+        metric: &str,
+        kind: &'static str,
+        suffix: &str,
+        labels: &str,
+        value: impl Display,
+    ) {
+        let metric = metric.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let lines = self
+            .0
+            .entry((format!("smc_wr_{metric}"), kind))
+            .or_default();
+        let labels = match labels {
+            "" => String::new(),
+            _ => format!("{{{labels}}}"),
+        };
+        *lines += &format!("smc_wr_{metric}{suffix}{labels} {value}\n");
+    }
+
+    fn gauge(&mut self, metric: &str, labels: &str, value: u64) {
+        self.add(metric, "gauge", "", labels, value);
+    }
+
+    fn counter(&mut self, metric: &str, labels: &str, value: u64) {
+        self.add(&format!("{metric}_total"), "counter", "", labels, value);
+    }
+
+    fn activity(&mut self, scope: &str, labels: &str, counters: &Counters) {
+        for (name, &count) in counters {
+            match counters::kind(name) {
+                Kind::Event | Kind::Fault => {
+                    self.counter(&format!("{scope}_{name}"), labels, count)
+                }
+                Kind::Error(status) => {
+                    let labels = format!("{labels},status=\"{status}\"");
+                    self.counter(&format!("{scope}_completion_errors"), &labels, count);
+                }
+                Kind::Bucket(_) | Kind::WaitTime => {}
+            }
+        }
+        let metric = format!("{scope}_slot_wait_seconds");
+        let mut so_far = 0u64;
+        for (bound, count) in counters::histogram(counters) {
+            so_far = so_far.wrapping_add(count);
+            let limit = bound.map_or("+Inf".into(), |us| (us as f64 / 1e6).to_string());
+            let bucket = format!("{labels},le=\"{limit}\"");
+            self.add(&metric, "histogram", "_bucket", &bucket, so_far);
+        }
+        let seconds = *counters.get("slot_wait_us").unwrap_or(&0) as f64 / 1e6;
+        self.add(&metric, "histogram", "_sum", labels, seconds);
+        self.add(&metric, "histogram", "_count", labels, so_far);
+    }
+}
+
+fn device_label(name: &Name) -> String {
+    let name = name.to_string().replace('\\', r"\\").replace('"', "\\\"");
+    format!("device=\"{name}\"")
+}
+
+pub fn render(sample: &Sample) -> String {
+    let mut metrics = Metrics::default();
+    metrics.gauge("info", &format!("layer=\"{}\"", sample.layer()), 1);
+    metrics.counter("smcr_connections", "", sample.connections.smcr);
+    metrics.counter("fallbacks", "", sample.connections.fallbacks);
+    for ((role, reason), &count) in &sample.connections.reasons {
+        let labels = format!("role=\"{role}\",code=\"{}\"", reason.code());
+        metrics.counter("fallback_reasons", &labels, count.into());
+    }
+    for (device, links) in &sample.devices {
+        let labels = device_label(&device.name);
+        metrics.gauge("device_links", &labels, *links);
+        if device.has_counters() {
+            metrics.gauge("device_vectors", &labels, device.vectors);
+            metrics.activity("device", &labels, &device.counters);
+        }
+    }
+    for link in &sample.links {
+        let labels = format!("{},qpn=\"{}\"", device_label(&link.device), link.qpn);
+        for (name, value) in link.facts() {
+            metrics.gauge(&format!("link_{name}"), &labels, value);
+        }
+        metrics.activity("link", &labels, &link.counters);
+    }
+    let mut text = String::new();
+    for ((metric, kind), lines) in metrics.0 {
+        text += &format!("# TYPE {metric} {kind}\n{lines}");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_escaped_and_buckets_add_up() {
+        let text = render(&Sample::example(30)).replace(r#"device="a\"b\\x0a""#, "D");
+        for expected in [
+            "# TYPE smc_wr_device_send_requests_total counter\n\
+             smc_wr_device_send_requests_total{D} 30\n",
+            "smc_wr_device_novelties_total{D} 6\n",
+            "smc_wr_link_completion_errors_total{D,qpn=\"17\",status=\"rnr_retry\"} 1\n",
+            "# TYPE smc_wr_device_slot_wait_seconds histogram\n\
+             smc_wr_device_slot_wait_seconds_bucket{D,le=\"0.000004\"} 3\n\
+             smc_wr_device_slot_wait_seconds_bucket{D,le=\"0.000016\"} 5\n\
+             smc_wr_device_slot_wait_seconds_bucket{D,le=\"+Inf\"} 9\n\
+             smc_wr_device_slot_wait_seconds_sum{D} 0.0015\n\
+             smc_wr_device_slot_wait_seconds_count{D} 9\n",
+        ] {
+            assert!(text.contains(expected), "{expected} in {text}");
+        }
+    }
+}
