@@ -4,7 +4,7 @@ define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
 make test      Lints and every test
                  ONLY=...      some of: lint clippy tools vm rust c peer kunit debug
-                               devices faults dma cli
+                               verbs misuse devices faults dma cli soak model series
                  JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does
@@ -36,17 +36,30 @@ make drivers   Build the hns, mana, usnic and mlx5 drivers, and load them in a g
 make cross     Compile the layer for other architectures
                  ONLY=...      some of: arm64 s390
 make apply KDIR=DIR      Put the layer into your own Linux 7.3 tree
+                 O=DIR         its build directory, whose .config is then checked
+make checkconfig KDIR=DIR [O=DIR]
+                         Fail, and say what to change, unless it builds the layer
 make unapply KDIR=DIR    Take it out again
+make deb       Debian packages of the tool, and of a kernel for QEMU
+                 CONFIG=FILE   a kernel for real machines, from this configuration
+make series    The kernel's part as patches for git am
+make dist      A tarball of the last commit
+                 OUT=DIR       where deb, series and dist write (out)
+make test-deb        Boot Debian on the packages, and carry SMC-R
+make test-builtin    The same with SMC=y
+make htmldocs        The manual, by the kernel's Sphinx
+make rustdoc         The reference of kernel::ib
+make rust-analyzer   A rust-project.json for this checkout
 
-All but the last two install what is missing, and also take:
+Those that build install what is missing, and also take:
   KDIR=DIR               build from a copy of this source, not from Debian's
-  ACCEL=auto|kvm|tcg     how QEMU runs the CPU (not for cross)
+  ACCEL=auto|kvm|tcg     how QEMU runs the CPU, where there is a guest
   SMC_WR_CACHE=DIR       where builds are kept (~/.cache/smc-wr)
 endef
 
 OPTIONS := ACCEL CLOCK CMD CPUS DEVICE FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE \
 	SMCR SWIOTLB TIMEOUT WR
-OPTIONS += MINUTES OUT QUICK SEED
+OPTIONS += CONFIG MINUTES O OUT QUICK SEED
 
 # Hand each value over as it was typed: make would expand a "$" in an export.
 $(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))
@@ -58,13 +71,15 @@ PYTHON := /usr/bin/python3
 export PYTHONPATH := $(CURDIR)/tools
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: help run test vm soak bench drivers cross apply unapply
+PACKAGING := checkconfig deb series dist test-deb test-builtin htmldocs rustdoc rust-analyzer
+
+.PHONY: help run test vm soak bench drivers cross apply unapply $(PACKAGING)
 .NOTPARALLEL:
 
 help:
 	@:$(info $(HELP))
 
-run test vm soak drivers cross apply unapply: | $(PYTHON)
+run test vm soak drivers cross apply unapply $(PACKAGING): | $(PYTHON)
 	@exec $(PYTHON) -m lab $@
 
 bench: | $(PYTHON)

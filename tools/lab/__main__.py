@@ -3,7 +3,7 @@
 
 import sys
 
-from lab import apply, cli, cross, demo, drivers, soak, testing, vm
+from lab import (analyzer, apply, cli, cross, deb, deb_trial, demo, dist, docs, drivers, series, soak, testing, vm)
 
 TARGETS = {
     "run": demo.main,
@@ -14,6 +14,15 @@ TARGETS = {
     "cross": cross.main,
     "apply": apply.apply,
     "unapply": apply.unapply,
+    "checkconfig": apply.checkconfig,
+    "dist": dist.main,
+    "series": series.main,
+    "deb": deb.main,
+    "test-deb": deb_trial.modular,
+    "test-builtin": deb_trial.built_in,
+    "htmldocs": docs.html,
+    "rustdoc": docs.rustdoc,
+    "rust-analyzer": analyzer.main,
 }
 
 sys.exit(cli.run(TARGETS[sys.argv[1]]))

@@ -31,21 +31,19 @@ C_WARNING = re.compile(r"^(\S+?):\d+:\d+: warning: .*\n", re.MULTILINE)
 class CrossBuild(Build):
     """A build directory whose flavour is an architecture."""
 
-    def _make(self, title: str, *arguments: str) -> str:
-        return super()._make(title, f"ARCH={self.flavour}", *arguments)
+    def make(self, title: str, *arguments: str) -> str:
+        return super().make(title, f"ARCH={self.flavour}", *arguments)
 
     def check(self) -> list[Result]:
         """Compile the objects, and judge them and the compilers' messages."""
-        with paths.locked("build"):
-            self.source.sync(self.overlay)
-            self._configure()
+        with self.configured():
             paths.require_space(self.output, 300, "the cross build")
             # A compiler repeats no warning about an object that is up to date.
             for name in OBJECTS:
                 (self.output / name).unlink(missing_ok=True)
             for stale in (self.output / "net/smc").rglob("*.o"):
                 stale.unlink()
-            log = self._make(f"Compiling for {self.flavour}", *OBJECTS)
+            log = self.make(f"Compiling for {self.flavour}", *OBJECTS)
             results = [
                 judge_object(self.flavour, name, self._describe(self.output / name))
                 for name in OBJECTS

@@ -24,18 +24,19 @@ def mirror_in(archives: str) -> str | None:
     return None
 
 
-def _mirror() -> str:
-    mirror = mirror_in(capture(LIST_ARCHIVES)[1])
-    if not mirror:
+def mirror() -> str:
+    """The Debian archive that this machine uses."""
+    found = mirror_in(capture(LIST_ARCHIVES)[1])
+    if not found:
         # Container images often come without package lists.
         host.update_package_lists()
-        mirror = mirror_in(capture(LIST_ARCHIVES)[1])
-    if not mirror:
+        found = mirror_in(capture(LIST_ARCHIVES)[1])
+    if not found:
         raise LabError(
             "this machine's apt sources name no Debian mirror",
             f"add one, or set KDIR to a Linux {SERIES} source tree",
         )
-    return mirror
+    return found
 
 
 def _apt_get(title: str, *arguments: str, cwd: Path) -> None:
@@ -64,7 +65,7 @@ def _package() -> Path:
         state = paths.cache() / "apt"
         for directory in ("lists/partial", "cache"):
             (state / directory).mkdir(parents=True, exist_ok=True)
-        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {_mirror()} {SUITE} main\n")
+        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirror()} {SUITE} main\n")
         shutil.rmtree(downloads, ignore_errors=True)
         _apt_get(f"Reading the package list of {SUITE}", "update", "--error-on=any", cwd=state)
         with paths.published(downloads) as partial:

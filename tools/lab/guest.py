@@ -131,11 +131,6 @@ class Guest:
 
     def run(self, on_output: Callable[[bytes], object] = lambda _: None) -> Outcome:
         """Boot, run the command, and pass on its output as it comes."""
-        if not self.image.layer(self.layer).is_dir():
-            raise LabError(
-                "this kernel was built without the Rust layer",
-                "set CONFIG_SMC_WR_RUST=y in tools/lab/config, or use WR=c",
-            )
         directory = paths.new_run_directory()
         try:
             self._prepare(directory)
@@ -164,12 +159,19 @@ class Guest:
             "TERMINAL_SIZE": f"rows {size.lines} cols {size.columns}",
             **self.settings,
         }
-        root = initramfs.make(self.image, self.selftests, settings, self.command, self.programs)
-        (directory / "initramfs").write_bytes(root)
+        (directory / "initramfs").write_bytes(self._initramfs(settings))
         shutil.copy(self.image.kernel, directory / "bzImage")
         os.mkfifo(directory / "console.in")
         for name in ("console.out", "output.log"):
             (directory / name).touch()
+
+    def _initramfs(self, settings: Mapping[str, str]) -> bytes:
+        if not self.image.layer(self.layer).is_dir():
+            raise LabError(
+                "this kernel was built without the Rust layer",
+                "set CONFIG_SMC_WR_RUST=y in tools/lab/config, or use WR=c",
+            )
+        return initramfs.make(self.image, self.selftests, settings, self.command, self.programs)
 
     def _qemu(self, directory: Path) -> list[str]:
         terminal = "stdio,signal=off,mux=on" if self.command is None else "file,path=output.log"

@@ -22,7 +22,7 @@ RELEASES = ("12", "13")
 RUST_PACKAGES = ("rustc-web", "rust-web-src", "rust-web-clippy", "rustfmt-web", "cargo-web")
 BUILD_PACKAGES = (
     *("bc", "bison", "flex", "gcc", "libc6-dev", "libelf-dev", "libssl-dev", "patch", "perl"),
-    *("ca-certificates", "debian-archive-keyring", "rsync", "xz-utils"),
+    *("ca-certificates", "debian-archive-keyring", "git", "rsync", "xz-utils"),
 )
 GUEST_PACKAGES = ("busybox-static", "iproute2", "kmod", "redis-tools")
 QEMU_PACKAGES = ("qemu-system-x86", "qemu-system-common", "qemu-system-data")

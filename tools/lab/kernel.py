@@ -74,6 +74,10 @@ class Build:
     def _key(self) -> str:
         return paths.digest(*self._base, self.overlay.kernel_inputs())
 
+    @property
+    def _stamp(self) -> Path:
+        return self.output / ".built.key"
+
     def image(self) -> Image:
         """The image of the current inputs, which is built unless the cache has it."""
         images = paths.cache() / "images"
@@ -90,17 +94,26 @@ class Build:
     @contextmanager
     def current(self) -> Iterator[Path]:
         """Give the build directory, up to date, and keep other runs out of it."""
-        stamp = self.output / ".built.key"
         with paths.locked("build"):
             self.source.sync(self.overlay)
-            if paths.read_optional(stamp) != self._key.encode():
-                stamp.unlink(missing_ok=True)
+            if paths.read_optional(self._stamp) != self._key.encode():
+                self._stamp.unlink(missing_ok=True)
                 self._configure()
                 self._compile()
-                stamp.write_text(self._key)
+                self._stamp.write_text(self._key)
             yield self.output
 
-    def _make(self, title: str, *arguments: str) -> str:
+    @contextmanager
+    def configured(self) -> Iterator[None]:
+        """Hold the build directory, configured, for other targets of kbuild."""
+        with paths.locked("build"):
+            self.source.sync(self.overlay)
+            self._stamp.unlink(missing_ok=True)
+            self._configure()
+            yield
+
+    def make(self, title: str, *arguments: str) -> str:
+        """Run kbuild, and give its output. The caller holds the build lock."""
         jobs = len(os.sched_getaffinity(0))
         kbuild = ["make", f"-j{jobs}", "LLVM=1", f"O={self.output}"]
         return step(
@@ -122,9 +135,9 @@ class Build:
         # Made aside, so that a refused or unchanged configuration rebuilds nothing.
         draft = self.output / ".config.draft"
         aside = f"KCONFIG_CONFIG={draft.name}"
-        self._make(f"Configuring the {self.flavour} kernel", aside, "tinyconfig")
+        self.make(f"Configuring the {self.flavour} kernel", aside, "tinyconfig")
         draft.write_text(draft.read_text() + self.fragments)
-        self._make("Adding tools/lab/config", aside, "rustavailable", "olddefconfig")
+        self.make("Adding tools/lab/config", aside, "rustavailable", "olddefconfig")
         kconfig.verify(self.fragments, draft.read_text())
         stamp.unlink(missing_ok=True)
         paths.write_if_changed(config, draft.read_bytes())
@@ -148,14 +161,14 @@ class Build:
             shutil.copy(paths.LAB / "clippy-logged", wrapper)
             clippy = ["CLIPPY=1", f"CLIPPY_DRIVER={wrapper}"]
         note = " (the first time takes 10 to 20 minutes on two cores)" if first else ""
-        self._make(f"Building the {self.flavour} kernel{note}", *clippy, "bzImage", "modules")
+        self.make(f"Building the {self.flavour} kernel{note}", *clippy, "bzImage", "modules")
 
         # The C layer is the same net/smc with our options off, for make and for the compiler.
         options = self._our_options()
         header = self._c_layer / "options-off.h"
         undefines = "".join(f"#undef {name}\n#undef {name}_MODULE\n" for name in options)
         paths.write_if_changed(header, undefines.encode())
-        self._make(
+        self.make(
             "Building net/smc with the C layer",
             f"M={self.source.tree.root}/net/smc",
             f"MO={self._c_layer}",

@@ -34,6 +34,16 @@ def _check(name: str, command: Sequence[str | Path], files: Sequence[str], **env
     return Result(name, status == 0, output)
 
 
+def checkpatch(what: str, tree: Path, files: Sequence[str], *options: str) -> Result:
+    """Run a kernel tree's checkpatch."""
+    command: list[str | Path] = [
+        *("perl", tree / "scripts/checkpatch.pl", f"--root={tree}", "--quiet", "--show-types"),
+        *("--no-signoff", "--ignore=FILE_PATH_CHANGES", *options),
+    ]
+    # Otherwise checkpatch takes this repository's history for the kernel's.
+    return _check(f"checkpatch {what}", command, files, GIT_DIR="/nonexistent")
+
+
 def our_diagnostics(log: str, overlay: Overlay, doctests: str) -> list[str]:
     """The compiler's messages that point into our files, or into our part of `doctests`."""
     endings = tuple(f"/{name}" for name in overlay.files)
@@ -72,17 +82,11 @@ def sources(workshop: Workshop) -> list[Result]:
     scripts = [n for n in files if n.endswith(".sh") or re.match(rb"#!/bin/(ba)?sh", _head(n))]
     typed = [name for name in ending(".py") if "/tests/" not in name]
     unlicensed = [n for n in ending(*NEED_SPDX) if b"SPDX-License-Identifier" not in _head(n)]
-    checkpatch: list[str | Path] = [
-        *("perl", tree / "scripts/checkpatch.pl", f"--root={tree}", "--quiet", "--show-types"),
-        *("--no-signoff", "--ignore=FILE_PATH_CHANGES"),
-    ]
-    # Otherwise checkpatch takes this repository's history for the kernel's.
-    no_git = {"GIT_DIR": "/nonexistent"}
     ruff: list[str | Path] = [python, "-m", "ruff", "--config", "tools/ruff.toml"]
     return [
         _check("rustfmt", ["rustfmt", "--check", "--config-path", tree], ending(".rs")),
-        _check("checkpatch files", [*checkpatch, "-f"], ending(".c", ".h", "Kconfig"), **no_git),
-        _check("checkpatch patches", checkpatch, ending(".patch"), **no_git),
+        checkpatch("files", tree, ending(".c", ".h", "Kconfig"), "-f"),
+        checkpatch("patches", tree, ending(".patch")),
         _check("shellcheck", ["shellcheck", "-x", "-P", "SCRIPTDIR"], scripts),
         _check("ruff check", [*ruff, "check", "--no-cache"], ending(".py")),
         _check("ruff format", [*ruff, "format", "--no-cache", "--diff"], ending(".py")),

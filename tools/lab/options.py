@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lab.errors import LabError
+from lab.paths import REPO
 
 LAYERS = ("rust", "c")
 FLAVOURS = ("fast", "debug")
@@ -67,13 +68,30 @@ class Options:
 
     def directory(self, name: str) -> Path | None:
         """A directory that exists, if one was given."""
-        value = self.text(name).strip()
-        if not value:
-            return None
-        path = Path(value).expanduser().resolve()
-        if not path.is_dir():
+        path = self.path(name)
+        if path and not path.is_dir():
             raise self._invalid(name, "a directory that exists")
         return path
+
+    def file(self, name: str) -> Path | None:
+        """A file that exists, if one was given."""
+        path = self.path(name)
+        if path and not path.is_file():
+            raise self._invalid(name, "a file that exists")
+        return path
+
+    def output(self) -> Path:
+        """The directory OUT, for what the user takes away. It is made if need be."""
+        path = self.path("OUT") or REPO / "out"
+        if path.exists() and not path.is_dir():
+            raise self._invalid("OUT", "a directory")
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def path(self, name: str) -> Path | None:
+        """An absolute path, if one was given."""
+        value = self.text(name).strip()
+        return Path(value).expanduser().resolve() if value else None
 
     def _invalid(self, name: str, wanted: str) -> LabError:
         return LabError(f"{name}={self.text(name).strip()} is not valid", f"set {name} to {wanted}")

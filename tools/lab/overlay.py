@@ -12,7 +12,7 @@ from lab.process import capture
 
 DIRECTORIES = ("rust", "net", "drivers", "samples", "include", "tools/testing", "Documentation")
 MOVED = {"Kconfig": "net/smc/wr/Kconfig"}
-LITTER = re.compile(r"(~|\.swp|\.orig|\.rej|\.o|\.pyc)$|(^|/)(\.#|target/)")
+LITTER = re.compile(r"(~|\.swp|\.orig|\.rej|\.o|\.pyc)$|(^|/)(\.#|target/)|^out/")
 NOT_COMPILED = ("tools/testing/", "Documentation/", "MAINTAINERS")
 
 

@@ -2,10 +2,11 @@
 """The kernel source that the lab builds: Debian's, or a copy of the user's."""
 
 import os
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import download, paths
+from lab import download, host, paths
 from lab.overlay import Overlay
 from lab.process import step
 from lab.tree import STAGING, STATE, Tree
@@ -22,6 +23,13 @@ class Source:
     origin: Tree
     #: Changes when the origin does.
     identity: str
+
+    @classmethod
+    def open(cls, kdir: Path | None, *packages: str) -> "Source":
+        """Like `find`, for a command that needs some packages but no Rust toolchain."""
+        host.require_supported(platform.freedesktop_os_release(), platform.machine())
+        host.install([*host.BUILD_PACKAGES, *packages])
+        return cls.find(kdir)
 
     @classmethod
     def find(cls, kdir: Path | None) -> "Source":

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import device_suites, ktap, lints, misuse, soak, suites
+from lab import device_suites, ktap, lints, misuse, series, soak, suites
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
@@ -56,6 +56,7 @@ SUITES = {
     "verbs": Suite("debug", suites.verbs),
     "misuse": Suite(misuse.FLAVOUR, misuse.suite),
     "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py")),
+    "series": Suite(None, series.check),
     "lint": Suite(None, lints.sources),
     "clippy": Suite("debug", lints.clippy),
     "tools": Suite(None, lambda w: _unit_tests(w, "test_*.py")),

@@ -18,6 +18,10 @@ from lab.overlay import File, Overlay
 from lab.paths import read_optional
 
 SERIES = "7.3"
+#: What stands in the way of the series before it.
+PREVIOUS = {
+    "7.2": "its kernel crate has no SpinLockIrq, and its struct ib_device_attr has other types"
+}
 STATE = ".smc-wr"
 STAGING = ".smc-wr.new"
 
@@ -45,9 +49,11 @@ class Tree:
         remedy = f"set KDIR to the top of a Linux {SERIES} source tree"
         if len(parts) != 3 or not (self.root / "net/smc").is_dir():
             raise LabError(f"{self.root} is not a kernel source tree", remedy)
-        if ".".join(parts[:2]) != SERIES:
-            raise LabError(f"Linux {'.'.join(parts)} in {self.root} is not supported", remedy)
-        return ".".join(parts)
+        version, series = ".".join(parts), ".".join(parts[:2])
+        if series != SERIES:
+            why = PREVIOUS.get(series, f"the patches and the Rust bindings are for Linux {SERIES}")
+            raise LabError(f"Linux {version} in {self.root} is not supported: {why}", remedy)
+        return version
 
     def managed(self) -> set[str]:
         """The files that we added, edited or removed."""

@@ -38,10 +38,13 @@ class Workshop:
         fragments = {flavour: kconfig.fragments(flavour) for flavour in FLAVOURS}
         return cls(host.toolchain(), Source.find(kdir), Overlay.read(REPO), fragments, accelerator)
 
+    def build(self, flavour: str) -> Build:
+        """A flavour's build directory."""
+        return Build(self.source, self.toolchain, self.overlay, flavour, self.fragments[flavour])
+
     def image(self, flavour: str) -> Image:
         """A flavour's kernel and modules."""
-        fragments = self.fragments[flavour]
-        return Build(self.source, self.toolchain, self.overlay, flavour, fragments).image()
+        return self.build(flavour).image()
 
     def guest(self, flavour: str, layer: str, command: str | None) -> Guest:
         """A guest with default settings."""

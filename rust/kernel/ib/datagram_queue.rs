@@ -51,7 +51,7 @@ pub struct Destination {
     pub address: Arc<AddressHandle>,
     /// The number of the QP there.
     pub qp_number: u32,
-    /// The key that that QP was given.
+    /// The key that was given to that QP.
     pub queue_key: u32,
 }
 

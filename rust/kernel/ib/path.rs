@@ -102,7 +102,7 @@ pub struct Peer {
 /// How hard a connected QP tries before it gives up on a request.
 #[derive(Clone, Copy)]
 pub struct Retry {
-    /// It waits 4.096 µs × 2^`timeout` for an acknowledgement, or for ever if this is 0. Up to 31.
+    /// It waits 4.096 µs × 2^`timeout` for an ACK, or for ever if this is 0. Up to 31.
     pub timeout: u8,
     /// How often it resends after a time-out. Up to 7.
     pub count: u8,

@@ -358,7 +358,7 @@ impl SendQueue<Rc> {
         Ok(())
     }
 
-    /// Stages an RDMA WRITE of the first `len` bytes of `buffer`, which comes back as a send's does.
+    /// Stages an RDMA WRITE of the first `len` bytes of `buffer`. It comes back as a send's does.
     ///
     /// Fails as [`SendQueue::stage_send`] does.
     pub fn stage_write_from(

@@ -37,7 +37,7 @@ impl<H: Host> Engine<H> {
     /// Takes a zeroed slot.
     ///
     /// An `atomic` caller, or any caller while the group terminates, gets `EBUSY` if none is free
-    /// and `ENOLINK` if the link is gone. Others wait their turn, and get `EPIPE` if it never comes.
+    /// and `ENOLINK` if the link is gone. Others wait their turn, or get `EPIPE` if it never comes.
     #[inline]
     pub(crate) fn take_slot(&self, kind: Kind, atomic: bool) -> Result<KBox<Slot<H::Draft>>> {
         let mut sender = self.sending.lock();

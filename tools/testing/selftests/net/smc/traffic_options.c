@@ -55,7 +55,7 @@ static const struct option long_options[] = {
 	{}
 };
 
-static void usage(void)
+static void exit_with_usage(void)
 {
 	const struct option *option;
 
@@ -145,7 +145,7 @@ static void parse_option(int key, char *value)
 		opt.timeout = parse_seconds("--timeout", value);
 		break;
 	default:
-		usage();
+		exit_with_usage();
 	}
 }
 
@@ -179,7 +179,7 @@ void options_parse(int argc, char **argv)
 		parse_option(key, optarg);
 
 	if (argc - optind != 2)
-		usage();
+		exit_with_usage();
 	opt.role = parse_name("role", argv[optind], role_names, ARRAY_SIZE(role_names));
 	if (inet_pton(AF_INET, argv[optind + 1], &opt.addr.sin_addr) != 1)
 		errx(EXIT_USAGE, "'%s' is not an IPv4 address", argv[optind + 1]);

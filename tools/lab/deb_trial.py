@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make test-deb and make test-builtin: boot a new Debian system on our packages."""
+
+import platform
+import shlex
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from lab import deb, download, host, paths
+from lab.cpio import Archive
+from lab.errors import FULL_DISK_REMEDY
+from lab.guest import Guest, to_stdout
+from lab.kernel import Build, Image
+from lab.options import Options
+from lab.process import step
+from lab.workshop import COMMON_OPTIONS, Workshop
+
+INIT = "debian-init"
+#: Beside Debian's essential packages.
+INSTALLED = ("iproute2", "kmod", "socat")
+ROOT_ON_SHARE = "root=share rootfstype=9p rootflags=trans=virtio,msize=262144,cache=loose rw"
+
+
+class DebianGuest(Guest):
+    """A guest that has only its root file system, `share`, and the kernel installed there."""
+
+    def _initramfs(self, settings: Mapping[str, str]) -> bytes:
+        return Archive().to_bytes()
+
+
+def _install_debian(packages: deb.Packages, root: Path) -> None:
+    # mmdebstrap needs no root where the user has subordinate IDs, as Debian's users do.
+    host.install(["mmdebstrap", "uidmap"])
+    ours = [packages.image, packages.tool]
+    tarball, log = root.with_suffix(".tar"), paths.cache() / "logs/debian-root.log"
+    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    step(
+        f"Installing Debian {release} and the packages into a new root file system",
+        [
+            *("mmdebstrap", "--variant=essential", f"--include={','.join(INSTALLED)}"),
+            f"--customize-hook=copy-in {shlex.join(map(str, ours))} /tmp",
+            '--customize-hook=chroot "$1" dpkg --install --recursive /tmp',
+            *(release, tarball, download.mirror()),
+        ],
+        log=log,
+        remedy=f"if a download failed, {host.NETWORK_REMEDY}",
+    )
+    root.mkdir()
+    unpack: list[str | Path] = ["tar", "-xf", tarball, "-C", root, "--exclude=./dev/*"]
+    step("Unpacking it", unpack, log=log, remedy=FULL_DISK_REMEDY)
+    shutil.copy(paths.LAB / INIT, root)
+
+
+def _try(workshop: Workshop, build: Build, smc: str) -> int:
+    with tempfile.TemporaryDirectory(dir=paths.cache()) as directory:
+        root = Path(directory, "root")
+        _install_debian(deb.packages(build, Path(directory)), root)
+        image = Image(root / "boot", build.flavour)
+        image.kernel.symlink_to(next(image.directory.glob("vmlinuz-*")))
+        guest = DebianGuest(
+            image,
+            selftests=root,
+            layer="rust",
+            command=INIT,
+            cpus=1,
+            accelerator=workshop.accelerator,
+            share=root,
+            kernel_arguments=[ROOT_ON_SHARE, f"init=/{INIT}", f"SMC={smc}"],
+        )
+        guest.run(to_stdout).check()
+    print(f"Debian boots on the packages, and carries SMC-R through the Rust layer (SMC={smc}).")
+    return 0
+
+
+def modular(options: Options) -> int:
+    """Try the packages of make deb."""
+    options.allow_only("test-deb", COMMON_OPTIONS)
+    workshop = Workshop.open(options)
+    return _try(workshop, workshop.build("fast"), "m")
+
+
+def built_in(options: Options) -> int:
+    """Try the same with SMC in vmlinux."""
+    options.allow_only("test-builtin", COMMON_OPTIONS)
+    workshop = Workshop.open(options)
+    fast = workshop.build("fast")
+    build = replace(fast, flavour="builtin", fragments=f"{fast.fragments}\nCONFIG_SMC=y\n")
+    return _try(workshop, build, "y")

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0
+"""git, on the user's checkout and on repositories that we make."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.errors import LabError
+from lab.process import capture, environment
+
+
+@dataclass(frozen=True)
+class Author:
+    """Whom commits are by."""
+
+    name: str
+    email: str
+
+
+TEST_AUTHOR = Author("make test", "root@localhost")
+
+
+def run(repo: Path, *arguments: str | Path, env: dict[str, str] | None = None) -> str:
+    """What a git command prints."""
+    status, output = capture(["git", *arguments], cwd=repo, env=env)
+    if status:
+        raise LabError(f"'git {arguments[0]}' failed", "fix what git reports above", output)
+    return output.strip()
+
+
+def author(repo: Path) -> Author:
+    """The user's own identity. git may not make one up from the host's name."""
+    _, output = capture(["git", "-c", "user.useConfigOnly", "var", "GIT_AUTHOR_IDENT"], cwd=repo)
+    found = re.search(r"^(.+) <(.+)> \d+ [-+]\d+$", output, re.MULTILINE)
+    if not found:
+        raise LabError(
+            "git does not know who you are, and the patches need an author",
+            "set user.name and user.email with 'git config --global'",
+        )
+    return Author(found[1], found[2])
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A repository that none of the user's settings reach: no hook, key or sign-off."""
+
+    root: Path
+    author: Author
+
+    @classmethod
+    def create(cls, root: Path, author: Author) -> "Scratch":
+        """Make a repository of a directory."""
+        scratch = cls(root, author)
+        scratch.run("init", "--template=")
+        return scratch
+
+    def run(self, *arguments: str | Path) -> str:
+        """What a git command prints."""
+        env = {name: value for name, value in environment().items() if not name.startswith("GIT_")}
+        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
+        for role in ("AUTHOR", "COMMITTER"):
+            env |= {f"GIT_{role}_NAME": self.author.name, f"GIT_{role}_EMAIL": self.author.email}
+        return run(self.root, *arguments, env=env)
+
+    def commit(self, message: str) -> str:
+        """Commit every file. Give the commit's name."""
+        self.run("add", "--all", "--force")
+        self.run("commit", "--allow-empty", "--message", message)
+        return self.run("rev-parse", "HEAD")
