@@ -8,7 +8,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.kernel import Build
 from lab.ktap import Result
 from lab.paths import REPO
 from lab.process import capture
@@ -72,7 +71,7 @@ def _errors(log: str) -> list[tuple[str, str, list[int]]]:
 
 def suite(workshop: Workshop) -> list[Result]:
     """Compile the file as it is, and then with each wrong statement turned on."""
-    build = Build(workshop.source, workshop.toolchain, workshop.overlay, FLAVOUR)
+    build = workshop.build(FLAVOUR)
     env = {**workshop.toolchain.environment(), "RUSTC_BOOTSTRAP": "1"}
     wrong = cases(SOURCE.read_text())
 

@@ -2,9 +2,7 @@
 """The test suites that run in guests."""
 
 import re
-import socket
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +21,6 @@ KUNIT_RESULTS = "/sys/kernel/debug/kunit"
 #: What the KUnit suite of the test device runs on.
 KUNIT_DEVICE = "ip link add ibtest0 type veth && ip link set ibtest0 up && ip link set veth0 up"
 KUNIT_DEVICE += " && rdma link add ibtest0 type test-mlx5 netdev ibtest0"
-CLIENT_ADDRESS, SERVER_ADDRESS = "192.0.2.1", "192.0.2.101"
 #: The operator's tests that exercise the layer's own code, and so run under the sanitizers too.
 MONITORING_SCRIPTS = ("smc_tool_monitor.sh", "smc_tool_trace.sh")
 PROGRAM = re.compile(r"^== start (\S+)\n(.*?)(?:^== exit (\d+)$|\Z)", re.MULTILINE | re.DOTALL)
@@ -89,38 +86,6 @@ def cli(workshop: Workshop) -> list[Result]:
     programs = [(path.stem, path.name) for path in sorted(guest.selftests.glob("smc_tool_*.sh"))]
     on_c = "smc-layer c && SMC_LAYER=c smc_tool_commands.sh names_the_layer"
     return tool.check() + run_programs("cli", guest, [*programs, ("c_layer", on_c)])
-
-
-def _peer_pair(workshop: Workshop, client: str, server: str) -> list[Result]:
-    def side(role: str, layer: str, number: int, cable: socket.socket) -> list[Result]:
-        name = f"{layer} {role}"
-        guest = replace(
-            workshop.guest("fast", layer, None),
-            links=0,
-            cpus=1,
-            cable=cable,
-            mac=f"52:54:00:00:00:0{number}",
-        )
-        addresses = {
-            "server": f"{SERVER_ADDRESS}/24",
-            "client": f"{CLIENT_ADDRESS}/24 {SERVER_ADDRESS}",
-        }
-        command = f"smc_peer.sh {role} eth0 {addresses[role]}"
-        results = run_programs(name, guest, [("smc_peer", command)])
-        return [replace(result, name=f"{name}: {result.name}") for result in results]
-
-    one, other = socket.socketpair()
-    with one, other, ThreadPoolExecutor() as pool:
-        sides = [
-            pool.submit(side, "client", client, 1, one),
-            pool.submit(side, "server", server, 2, other),
-        ]
-        return [result for future in sides for result in future.result()]
-
-
-def peer(workshop: Workshop) -> list[Result]:
-    """Two guests on one cable, Rust against C, each as client and as server."""
-    return _peer_pair(workshop, "rust", "c") + _peer_pair(workshop, "c", "rust")
 
 
 def fold_upstream_doctests(results: Sequence[Result], ours: tuple[str, ...]) -> list[Result]:

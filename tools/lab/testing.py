@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import device_suites, ktap, lints, misuse, series, soak, suites
+from lab import device_suites, ktap, lints, misuse, model, peer_suites, series, soak, suites
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
@@ -50,13 +50,15 @@ SUITES = {
     "devices": Suite("fast", device_suites.profiles),
     "faults": Suite("fast", device_suites.faults),
     "soak": Suite("debug", soak.quick),
-    "peer": Suite("fast", suites.peer),
+    "peer": Suite("fast", peer_suites.against_c),
+    "peer-dies": Suite("debug", peer_suites.peer_dies),
     "cli": Suite("fast", suites.cli),
     "kunit": Suite("debug", suites.kunit),
     "verbs": Suite("debug", suites.verbs),
     "misuse": Suite(misuse.FLAVOUR, misuse.suite),
     "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py")),
     "series": Suite(None, series.check),
+    "model": Suite(None, model.suite),
     "lint": Suite(None, lints.sources),
     "clippy": Suite("debug", lints.clippy),
     "tools": Suite(None, lambda w: _unit_tests(w, "test_*.py")),

@@ -9,6 +9,7 @@ TEST_PROGS := $(sort $(wildcard smc_test_*.sh smc_device_*.sh smc_fault_*.sh smc
 
 TEST_PROGS_EXTENDED := \
 	smc_peer.sh \
+	smc_peer_dies.sh \
 	smc_wire.sh \
 # end of TEST_PROGS_EXTENDED
 

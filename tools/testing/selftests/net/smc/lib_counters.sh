@@ -48,13 +48,6 @@ counters_check_depths()
 	expect_gauge 'link-*' recv_buffers_max "$2"
 }
 
-# total NAME...: the sum of those counters over all devices.
-total()
-{
-	counters_read | awk -v names=" $* " 'index(names, " " $1 " ") { sum += $2 }
-		END { print sum + 0 }'
-}
-
 # gauges FILES NAME [NETDEV]: its value in each of those files of each device.
 gauges()
 {

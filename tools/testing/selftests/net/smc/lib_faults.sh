@@ -3,11 +3,10 @@
 # shellcheck disable=SC2034 # lib_log.sh reads log_expected
 # For faults that a connection need not survive. It must still deliver exactly
 # what was sent or report an error, and the next connection must work.
+# The tests source lib_local.sh first.
 
-# shellcheck source=lib_local.sh
-. "${here:?}/lib_local.sh"
 # shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
+. "${here:?}/lib_links.sh"
 
 : "${SMC_SEED:=1}"
 STORM_PORT=7611
@@ -78,4 +77,12 @@ flap()
 next_connection_works()
 {
 	smc_traffic pair "$(server_addr)" --port 7612 --size 1,4097
+}
+
+# may_not_connect OPTIONS...: a connection works, falls back to TCP or is refused.
+may_not_connect()
+{
+	smc_traffic pair "$(server_addr)" "$@" 2>"$scratch/complaints" ||
+		grep -qE 'is TCP|connect:|accept:|does not list' "$scratch/complaints" ||
+		die "$(cat "$scratch/complaints")"
 }

@@ -63,6 +63,13 @@ smc_sysctl()
 	done
 }
 
+# queue_depths N: of sends and receives, for new link groups.
+queue_depths()
+{
+	smc_sysctl smcr_max_send_wr "$1"
+	smc_sysctl smcr_max_recv_wr "$1"
+}
+
 # share_receives N: for the links that this case makes.
 share_receives()
 {

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
+# shellcheck disable=SC2034 # the tests use the constants
 # For the tests that need the test device's profiles or faults.
 
 : "${SMC_DEVICE:=mlx5}"
@@ -7,13 +8,18 @@
 # shellcheck source=lib_local.sh
 . "${here:?}/lib_local.sh"
 
+# Of enum ib_wc_status.
+LOC_PROT_ERR=4
+GENERAL_ERR=21
+
 # run_device_cases "ALL NAMES" [CHOSEN NAMES...]
 run_device_cases()
 {
 	[ "$SMC_DEVICE" != rxe ] || skip_all "needs a profile of the test device"
 	check_machine
 	# The C layer admits every device, and hangs on some of these faults.
-	[ "$layer" = rust ] || skip_all "needs the Rust layer"
+	[ "$layer" = rust ] || [ -n "${SMC_LAYER:-}" ] ||
+		skip_all "needs the Rust layer, or SMC_LAYER=c"
 	[ -d "$TEST_DEVICE_DIR" ] || mount -t debugfs none /sys/kernel/debug
 	run_cases "$@"
 }
@@ -28,4 +34,12 @@ device_counter()
 device_reached()
 {
 	[ "$(device_counter "$1" "$2")" -ge "$3" ]
+}
+
+# strike COMMAND...: sets a fault on c0, and waits until it has struck.
+strike()
+{
+	struck=$(device_counter c0 faults)
+	device_fault c0 "$@"
+	wait_for "'$*' to strike" device_reached c0 faults $((struck + 1))
 }

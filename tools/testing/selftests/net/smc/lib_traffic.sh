@@ -46,6 +46,12 @@ reap()
 	return "$reap_status"
 }
 
+# has_ended PID
+has_ended()
+{
+	! grep -qs '^State:.[^Z]' "/proc/$1/status"
+}
+
 stop_background()
 {
 	for pid in $background_pids; do

@@ -10,18 +10,6 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_links.sh
 . "$here/lib_links.sh"
 
-# Of enum ib_wc_status.
-LOC_PROT_ERR=4
-GENERAL_ERR=21
-
-# strike COMMAND...: sets a fault on c0, and waits until it has struck.
-strike()
-{
-	struck=$(device_counter c0 faults)
-	device_fault c0 "$@"
-	wait_for "'$*' to strike" device_reached c0 faults $((struck + 1))
-}
-
 # survive COMMAND...: the link c0-s0 goes on carrying its connections.
 survive()
 {
@@ -56,26 +44,6 @@ withhold()
 case_rnr() { survive rnr; }
 case_delay() { survive strike delay 2000; }
 case_withhold() { survive withhold; }
-
-# Each verb of a first contact fails in turn, on one side.
-setup_fails()
-{
-	nth=0
-	while nth=$((nth + 1)); do
-		rewire 1
-		[ -z "${2:-}" ] || smc_sysctl smcr_max_send_wr "$2"
-		[ -z "${2:-}" ] || smc_sysctl smcr_max_recv_wr "$2"
-		device_fault "$1" setup $nth
-		smc_traffic pair "$(server_addr)" 2>"$scratch/complaints" ||
-			grep -E 'is TCP|connect:' "$scratch/complaints" || die "$(cat "$scratch/complaints")"
-		device_reached "$1" faults 1 || break
-		smc_traffic pair "$(server_addr)" --size 1,4097
-	done
-	[ $nth -gt 7 ] || die "only $((nth - 1)) verbs were failed"
-}
-
-case_setup_client() { setup_fails c0; }
-case_setup_server() { setup_fails s0 2048; }
 
 case_clear()
 {
@@ -118,6 +86,5 @@ case_bad_commands()
 	traffic --size 1,4097
 }
 
-run_device_cases "rnr delay withhold setup_client setup_server clear poll post_send post_chained
-		  post_recv send_status recv_status lose qp_fatal cq_error device_fatal
-		  vanish bad_commands" "$@"
+run_device_cases "rnr delay withhold clear poll post_send post_chained post_recv send_status
+		  recv_status lose qp_fatal cq_error device_fatal vanish bad_commands" "$@"

@@ -16,7 +16,7 @@ total_is()
 {
 	wanted=$1
 	shift
-	[ "$(total "$@")" = "$wanted" ]
+	[ "$(counter_total "$@")" = "$wanted" ]
 }
 
 # each_type LENGTH: in bursts that the receive ring holds.
@@ -63,7 +63,7 @@ case_stray_completion()
 	log_expected='dropped a completion of no request'
 	device_fault s0 stray
 	load_stop
-	[ "$(total stray_completions)" = 1 ] || die "it was not counted"
+	[ "$(counter_total stray_completions)" = 1 ] || die "it was not counted"
 	expect 2 links 'device=.*_[cs]0 state=active'
 }
 

@@ -4,12 +4,14 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_local.sh
+. "$here/lib_local.sh"
 # shellcheck source=lib_faults.sh
 . "$here/lib_faults.sh"
 
 senders_wait()
 {
-	[ "$layer" = c ] || [ "$(total slot_waits)" -gt 0 ]
+	[ "$layer" = c ] || [ "$(counter_total slot_waits)" -gt 0 ]
 }
 
 # crowd [SERVER OPTION]: 16 senders on two slots. Sets $sender and $receiver.

@@ -7,22 +7,8 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test.sh
 . "$here/lib_test.sh"
-
-# How long the other machine may take to boot.
-MEETING_SECONDS=120
-
-case $#:${1:-} in
-3:server) server=${3%/*} ;;
-4:client) server=$4 ;;
-*)
-	echo "usage: ${0##*/} server NETDEV ADDR/LEN" >&2
-	echo "       ${0##*/} client NETDEV ADDR/LEN SERVER_ADDR" >&2
-	exit 2
-	;;
-esac
-role=$1
-netdev=$2
-address=$3
+# shellcheck source=lib_peer.sh
+. "$here/lib_peer.sh"
 
 # exchange PORT OPTIONS...: a port each, so that a failure spoils no later case.
 exchange()

@@ -47,4 +47,13 @@ reload_with()
 case_reload_one_link() { reload_with 1 0; }
 case_reload_two_links() { reload_with 2 "0 1"; }
 
-run_cases "reload_one_link reload_two_links" "$@"
+case_reload_loop()
+{
+	rewire 1
+	for _ in 1 2 3; do
+		reload 0
+		traffic
+	done
+}
+
+run_cases "reload_one_link reload_loop reload_two_links" "$@"

@@ -27,8 +27,7 @@ check_depths()
 with_depth()
 {
 	rewire 1
-	smc_sysctl smcr_max_send_wr "$1"
-	smc_sysctl smcr_max_recv_wr "$1"
+	queue_depths "$1"
 	check_depths "$1" "$1" "$2"
 }
 

@@ -46,6 +46,7 @@ struct options {
 	bool peer_dies;
 	bool idle_client;
 	uint32_t fallback;
+	unsigned int fail_nth;
 	uint64_t corrupt_at;
 	double stall;
 	double timeout;

@@ -49,6 +49,7 @@ static const struct option long_options[] = {
 	{ "peer-dies", no_argument, NULL, 'd' },
 	{ "idle-client", no_argument, NULL, 'I' },
 	{ "corrupt", required_argument, NULL, 'x' },
+	{ "fail-nth", required_argument, NULL, 'N' },
 	{ "port", required_argument, NULL, 'p' },
 	{ "stall", required_argument, NULL, 't' },
 	{ "timeout", required_argument, NULL, 'T' },
@@ -134,6 +135,9 @@ static void parse_option(int key, char *value)
 		break;
 	case 'x':
 		opt.corrupt_at = parse_number("--corrupt", value, 0, MAX_MESSAGE);
+		break;
+	case 'N':
+		opt.fail_nth = parse_number("--fail-nth", value, 1, INT32_MAX);
 		break;
 	case 'p':
 		opt.addr.sin_port = htons(parse_number("--port", value, 1, UINT16_MAX));

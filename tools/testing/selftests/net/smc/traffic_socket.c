@@ -3,7 +3,9 @@
 
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -64,16 +66,37 @@ int socket_accept(int listener)
 	return with_linger(fd);
 }
 
+/* Returns 0 or an errno. With --fail-nth, that allocation of the call fails. */
+static int connect_once(int fd)
+{
+	int knob = -1, error = 0;
+	char left;
+
+	if (opt.fail_nth) {
+		knob = open("/proc/thread-self/fail-nth", O_RDWR);
+		if (knob < 0 || dprintf(knob, "%u", opt.fail_nth) < 0)
+			err(1, "--fail-nth needs CONFIG_FAULT_INJECTION");
+	}
+	if (connect(fd, (struct sockaddr *)&opt.addr, sizeof(opt.addr)))
+		error = errno;
+	if (opt.fail_nth) {
+		if (pread(knob, &left, 1, 0) != 1 || write(knob, "0", 1) != 1)
+			err(1, "fail-nth");
+		close(knob);
+		warnx("%s allocation failed", left == '0' ? "an" : "no");
+	}
+	return error;
+}
+
 /* Returns 0 or an errno. With --epoll the handshake runs in the background. */
 static int try_connect(int fd)
 {
 	struct pollfd writable = { .fd = fd, .events = POLLOUT };
 	socklen_t len = sizeof(int);
-	int error = 0;
+	int error;
 
 	socket_set_nonblocking(fd, opt.epoll);
-	if (connect(fd, (struct sockaddr *)&opt.addr, sizeof(opt.addr)))
-		error = errno;
+	error = connect_once(fd);
 	if (error == EINPROGRESS &&
 	    (poll(&writable, 1, -1) < 0 || getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len)))
 		error = errno;

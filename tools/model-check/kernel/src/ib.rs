@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The shipping verbs, but for the parts that the layer does not use.
+
+#[path = "../../../../rust/kernel/ib"]
+#[allow(dead_code, unused_unsafe)]
+mod shipping {
+    pub use super::{unused::*, //
+    };
+    pub use {buffer::*, completion::*, cq::*, device::*, event::*, path::*, pd::*, qp::*, rc::*, recv_queue::*, request::*, send_queue::*, srq::*, table::*, //
+    };
+
+    mod buffer;
+    mod completion;
+    mod cq;
+    mod device;
+    mod event;
+    mod path;
+    mod pd;
+    mod qp;
+    mod rc;
+    mod recv_queue;
+    mod request;
+    mod request_id;
+    mod send_queue;
+    mod srq;
+    mod table;
+}
+
+pub use shipping::*;
+
+/// What the files above name from the others.
+mod unused {
+    use super::{Device, Pd, Registration, //
+    };
+    use crate::{bindings, prelude::*, //
+    };
+
+    pub mod datagram_queue {
+        pub enum Entry {}
+    }
+
+    pub struct RemoteAddress {
+        pub address: u64,
+        pub key: u32,
+    }
+
+    pub enum Region {}
+
+    impl Region {
+        pub unsafe fn registration(&self, _: &Pd) -> Result<Registration> {
+            match *self {}
+        }
+    }
+
+    pub enum Xrcd {}
+
+    impl Xrcd {
+        pub fn raw_for(&self, _: &Device) -> Result<*mut bindings::ib_xrcd> {
+            match *self {}
+        }
+    }
+
+    /// The model device has one port, which speaks RoCE.
+    pub struct Port;
+
+    impl Port {
+        pub fn is_roce(self) -> bool {
+            true
+        }
+
+        pub fn require_roce(self) -> Result {
+            Ok(())
+        }
+    }
+
+    impl Device {
+        pub fn ports(&self) -> impl Iterator<Item = Port> {
+            [Port].into_iter()
+        }
+
+        pub fn port(&self, number: u32) -> Result<Port> {
+            (number == 1).then_some(Port).ok_or(EINVAL)
+        }
+    }
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Initialisers that build a value and then move it into place.
+
+use core::{convert::Infallible, marker::PhantomData, pin::Pin, //
+};
+
+pub trait PinInit<T, E = Infallible> {
+    fn build(self) -> Result<T, E>;
+}
+
+impl<T> PinInit<T> for T {
+    fn build(self) -> Result<T, Infallible> {
+        Ok(self)
+    }
+}
+
+/// What [`pin_init!`](crate::pin_init) makes.
+pub struct Builder<T, E, F>(pub F, pub PhantomData<(T, E)>);
+
+impl<T, E, F: FnOnce() -> Result<T, E>> PinInit<T, E> for Builder<T, E, F> {
+    fn build(self) -> Result<T, E> {
+        self.0()
+    }
+}
+
+pub trait PinnedDrop {
+    fn drop(self: Pin<&mut Self>);
+}
+
+pub unsafe trait Zeroable {}
+
+// SAFETY: An array is only its elements.
+unsafe impl<T: Zeroable, const N: usize> Zeroable for [T; N] {}
+
+pub const fn zeroed<T: Zeroable>() -> T {
+    // SAFETY: That is what `Zeroable` promises.
+    unsafe { core::mem::zeroed() }
+}
+
+#[macro_export]
+macro_rules! pin_init {
+    ($name:ident { $($fields:tt)* }) => {
+        $crate::pin_init!($name { $($fields)* }? core::convert::Infallible)
+    };
+    ($name:ident { $($fields:tt)* }? $error:ty) => {
+        $crate::init::Builder::<$name, $error, _>(
+            move || Ok($crate::pin_init!(@ $name [] $($fields)*,)),
+            core::marker::PhantomData,
+        )
+    };
+    (@ $name:ident [$($done:tt)*] $(,)?) => { $name { $($done)* } };
+    (@ $name:ident [$($done:tt)*] $field:ident <- $init:expr, $($rest:tt)*) => {
+        $crate::pin_init!(@ $name [$($done)* $field: PinInit::build($init)?,] $($rest)*)
+    };
+    (@ $name:ident [$($done:tt)*] $field:ident $(: $value:expr)?, $($rest:tt)*) => {
+        $crate::pin_init!(@ $name [$($done)* $field $(: $value)?,] $($rest)*)
+    };
+}
+
+#[macro_export]
+macro_rules! try_pin_init {
+    ($name:ident $fields:tt) => { $crate::pin_init!($name $fields? $crate::error::Error) };
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The model device, as a test sees it.
+
+use super::{dma, hardware::Hardware, task, Carried, Fault, Posted, Spin, Task, Totals, WaitQueue, //
+};
+use crate::{bindings::*, ib, prelude::*, //
+};
+use core::cell::{Cell, RefCell, UnsafeCell, //
+};
+use std::rc::Rc;
+
+/// What differs between devices.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Profile {
+    pub max_inline: u32,
+    pub moderates: bool,
+}
+
+/// An RDMA device that panics when it is misused. Its QPs are numbered from 0.
+pub struct Nic {
+    raw: UnsafeCell<ib_device>,
+    pub(super) profile: Profile,
+    hardware: RefCell<Hardware>,
+    lock: Spin,
+    /// Held while an interrupt is handled.
+    pub(super) interrupting: Spin,
+    doorbell: WaitQueue,
+    pub(super) last_receive: WaitQueue,
+    /// References to the device, PDs, CQs, QPs and SRQs.
+    pub(super) objects: Cell<u32>,
+    worker: Cell<Option<Task>>,
+    removed: Cell<bool>,
+}
+
+thread_local!(static NIC: RefCell<Option<Rc<Nic>>> = const { RefCell::new(None) });
+
+impl Nic {
+    /// Makes the one device of this run. It does nothing by itself until [`Nic::start`].
+    pub fn new(profile: Profile) -> Rc<Self> {
+        let mut raw: ib_device = pin_init::zeroed();
+        let (attrs, ops, present): (_, _, verb) = (&mut raw.attrs, &mut raw.ops, Some(|| ()));
+        (attrs.max_qp_wr, attrs.max_cqe, attrs.max_srq_wr) = (1 << 14, 1 << 15, 1 << 14);
+        (attrs.max_send_sge, attrs.max_recv_sge, attrs.max_srq_sge) = (2, 1, 1);
+        (attrs.max_srq, raw.num_comp_vectors) = (1, 1);
+        attrs.cq_caps = ib_cq_caps { max_cq_moderation_count: 64, max_cq_moderation_period: 64 };
+        (ops.create_srq, ops.post_srq_recv, ops.destroy_srq) = (present, present, present);
+        ops.modify_cq = present;
+        raw.name[..5].copy_from_slice(b"model");
+
+        let nic = Rc::new(Self {
+            raw: raw.into(),
+            profile,
+            hardware: RefCell::default(),
+            lock: Spin::new("the device"),
+            interrupting: Spin::new("an interrupt handler"),
+            doorbell: WaitQueue::new("a doorbell"),
+            last_receive: WaitQueue::new("the last receive"),
+            objects: Cell::new(0),
+            worker: Cell::new(None),
+            removed: Cell::new(false),
+        });
+        NIC.set(Some(nic.clone()));
+        nic
+    }
+
+    pub fn get() -> Rc<Self> {
+        NIC.with_borrow(Clone::clone).expect("a device")
+    }
+
+    pub fn device(&self) -> &ib::Device {
+        // SAFETY: It lives as long as `self`.
+        unsafe { ib::Device::from_raw(self.raw.get()) }
+    }
+
+    /// Takes one step on the device.
+    pub(super) fn step<R>(&self, f: impl FnOnce(&mut Hardware) -> R) -> R {
+        assert!(!task::in_interrupt(), "an interrupt handler called a verb");
+        let _held = self.lock.lock();
+        let mut hardware = self.hardware.borrow_mut();
+        let result = f(&mut hardware);
+        if hardware.has_work() || self.removed.get() {
+            self.doorbell.wake_all();
+        }
+        result
+    }
+
+    /// Starts the task that carries out requests and raises interrupts.
+    pub fn start(self: &Rc<Self>) {
+        let nic = self.clone();
+        self.worker.set(Some(task::spawn(move || {
+            while !nic.removed.get() {
+                nic.work();
+            }
+        })));
+    }
+
+    fn work(&self) {
+        let (interrupt, busy) = self.step(|hardware| {
+            hardware.work();
+            if hardware.qps.iter().any(|qp| qp.last_receive_reached) {
+                self.last_receive.wake_all();
+            }
+            (hardware.interrupts.pop_front(), hardware.has_work())
+        });
+        match interrupt {
+            Some(cq) => self.interrupt(cq),
+            None if busy || self.removed.get() => (),
+            None => drop(self.doorbell.wait(None)),
+        }
+    }
+
+    /// The completion can be polled before its interrupt comes.
+    fn interrupt(&self, index: usize) {
+        let _held = self.interrupting.lock();
+        let mut hardware = self.hardware.borrow_mut();
+        let cq = &mut hardware.cqs[index];
+        let Some((raw, handler)) = cq.raw.as_deref_mut().zip(cq.handler) else {
+            return;
+        };
+        let (raw, context) = (&raw mut *raw, cq.context);
+        hardware.totals.interrupts += 1;
+        drop(hardware);
+        // SAFETY: The handler lives until an RCU grace period, which waits for `interrupting`.
+        task::as_interrupt(|| unsafe { handler(raw, context) });
+    }
+
+    /// Ends the device's task, and checks that nothing is left of what was made on it.
+    pub fn remove(&self) {
+        self.step(|_| self.removed.set(true));
+        if let Some(worker) = self.worker.take() {
+            worker.join();
+        }
+        dma::check_for_leaks();
+        assert_eq!(self.objects.get(), 0, "objects of the device leaked");
+    }
+
+    /// Has `fault` strike after `chances` have passed.
+    pub fn plan(&self, fault: Fault, chances: u32) {
+        self.step(|hardware| hardware.planned.push((fault, chances)));
+    }
+
+    /// Has the peer send a message. It tries until it finds a receive.
+    pub fn peer_sends(&self, qp: u32, message: Vec<u8>) {
+        self.step(|hardware| hardware.qps[qp as usize].inbox.push_back(message));
+    }
+
+    /// Puts a completion of any content on a QP's CQ.
+    pub fn make_up(&self, qp: u32, entry: ib_wc) {
+        self.step(|hardware| hardware.make_up(qp as usize, entry));
+    }
+
+    /// Takes over the posted sends, for a test that makes up their completions.
+    pub fn take_sends(&self, qp: u32) -> Vec<Posted> {
+        let qp = &mut self.hardware.borrow_mut().qps[qp as usize];
+        qp.occupied = 0;
+        qp.sends.drain(..).inspect(Posted::release).collect()
+    }
+
+    /// As [`Nic::take_sends`].
+    pub fn take_receives(&self, qp: u32) -> Vec<Posted> {
+        let mut hardware = self.hardware.borrow_mut();
+        let index = hardware.qps[qp as usize].receives;
+        let posted = hardware.receives[index].posted.drain(..);
+        posted.inspect(Posted::release).collect()
+    }
+
+    // Looking at the device is no step.
+
+    pub fn struck(&self) -> Vec<Fault> {
+        self.hardware.borrow().struck.clone()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.hardware.borrow().totals
+    }
+
+    pub fn with_wire<R>(&self, qp: u32, f: impl FnOnce(&[Carried]) -> R) -> R {
+        f(&self.hardware.borrow().qps[qp as usize].wire)
+    }
+
+    /// Takes the oldest message that has arrived, off the record.
+    pub fn next_arrival(&self, qp: u32) -> Option<Vec<u8>> {
+        self.hardware.borrow_mut().qps[qp as usize].arrived.pop_front()
+    }
+
+    /// Returns how many messages the peer has not been able to deliver.
+    pub fn undelivered(&self, qp: u32) -> usize {
+        self.hardware.borrow().qps[qp as usize].inbox.len()
+    }
+
+    /// Returns how many receives a QP can take.
+    pub fn posted_receives(&self, qp: u32) -> usize {
+        let hardware = self.hardware.borrow();
+        hardware.receives[hardware.qps[qp as usize].receives].posted.len()
+    }
+}

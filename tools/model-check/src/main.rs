@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Checks the shipping work-request layer on the host.
+//!
+//! Documentation/networking/smc-wr/model-checking.rst describes the checks.
+
+#![feature(arbitrary_self_types)]
+
+#[path = "../../../net/smc/wr"]
+#[allow(dead_code)]
+mod shipping {
+    pub(crate) mod batching;
+    pub(crate) mod counters;
+    pub(crate) mod dispatch;
+    pub(crate) mod engine;
+    pub(crate) mod fifo;
+    pub(crate) mod holds;
+    pub(crate) mod host;
+    pub(crate) mod log;
+    pub(crate) mod moderation;
+    pub(crate) mod pool;
+    pub(crate) mod receiver;
+    pub(crate) mod ring;
+    pub(crate) mod sender;
+    pub(crate) mod shared_ring;
+    pub(crate) mod sizes;
+    pub(crate) mod slot;
+    pub(crate) mod trace;
+}
+
+mod fuzz;
+mod parts;
+mod races;
+mod rig;
+mod traffic;
+mod witness;
+
+use kernel::model::{self, Random, //
+};
+use shipping::*;
+use std::{env, panic, process, sync::{atomic::{AtomicU64, Ordering::Relaxed, //
+}, LazyLock, //
+}, //
+};
+
+enum Method {
+    /// With this many preemptions, and one more for each tenfold effort.
+    Loom(usize, fn()),
+    /// With this many seeds for each unit of effort.
+    Seeded(u64, fn(Random)),
+}
+
+use Method::*;
+
+const CHECKS: &[(&str, Method)] = &[
+    ("race-arming", Loom(3, races::arming)),
+    ("race-returned-slots", Loom(3, races::returned_slots)),
+    ("race-completed-slots", Loom(2, races::completed_slots)),
+    ("race-leaving-waiter", Loom(3, races::leaving_waiter)),
+    ("race-terminating", Loom(3, races::terminating)),
+    ("race-slot-timeout", Loom(3, races::slot_timeout)),
+    ("race-batching", Loom(2, races::batching)),
+    ("race-watchers", Loom(2, races::watchers)),
+    ("race-close", Loom(2, races::close)),
+    ("race-settling", Loom(2, races::settling)),
+    ("race-settling-chain", Loom(2, races::settling_chain)),
+    ("race-failed-post", Loom(1, races::failed_post)),
+    ("race-group", Loom(2, races::group)),
+    ("race-shared-close", Loom(2, races::shared_close)),
+    ("race-holds", Loom(4, races::holds)),
+    ("traffic-healthy", Seeded(100, traffic::healthy)),
+    ("traffic-faults", Seeded(200, traffic::faults)),
+    ("traffic-full-queue", Seeded(50, traffic::full_queue)),
+    ("fuzz-dispatch", Seeded(50, fuzz::dispatch)),
+    ("fuzz-send-completions", Seeded(200, fuzz::send_completions)),
+    ("fuzz-recv-completions", Seeded(30, fuzz::recv_completions)),
+    ("part-pool", Seeded(300, parts::pool)),
+    ("part-fifo", Seeded(100, parts::fifo)),
+    ("part-batcher", Seeded(100, parts::batcher)),
+    ("part-counters", Seeded(100, parts::counters)),
+    ("part-sizes", Seeded(5000, parts::sizes)),
+];
+
+/// The runs that have begun.
+static RUNS: AtomicU64 = AtomicU64::new(0);
+
+unsafe extern "C" {
+    /// Unlike `exit()`, it does not drop the other tasks.
+    safe fn _exit(status: i32) -> !;
+}
+
+fn run(method: &Method, seed: u64, effort: u64) {
+    let seeded = matches!(method, Seeded(..));
+    // Unwinding would drop locks and queues in mid-use, and bury the first failure under others.
+    panic::set_hook(Box::new(move |failure| {
+        let run = RUNS.load(Relaxed);
+        print!("{}", model::logged().concat());
+        match seeded {
+            true => println!("FAILED with seed {}: {failure}", seed.wrapping_add(run - 1)),
+            false => println!("FAILED in order {run}: {failure}"),
+        }
+        _exit(1);
+    }));
+
+    match *method {
+        Loom(least, check) => {
+            // The table is too large to be made on loom's stacks.
+            LazyLock::force(&rig::USUAL_ROUTES);
+            let preemptions = least + effort.ilog10() as usize;
+            model::run_with_loom(preemptions, move || {
+                RUNS.fetch_add(1, Relaxed);
+                check();
+            });
+            assert!(RUNS.load(Relaxed) > 1, "there was no race to explore");
+            println!("{RUNS:?} orders with up to {preemptions} preemptions");
+        }
+        Seeded(seeds, check) => {
+            for _ in 0..seeds * effort {
+                model::run_seeded(seed.wrapping_add(RUNS.fetch_add(1, Relaxed)), check);
+            }
+            println!("{RUNS:?} seeds from {seed}");
+        }
+    }
+}
+
+fn main() {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    if arguments == ["list"] {
+        return CHECKS.iter().for_each(|(name, _)| println!("{name}"));
+    }
+    if let [name, seed, effort] = &arguments[..] {
+        let check = CHECKS.iter().find(|(known, _)| known == name);
+        if let (Some((_, method)), Ok(seed), Ok(effort @ 1..)) = (check, seed.parse(), effort.parse()) {
+            return run(method, seed, effort);
+        }
+    }
+    eprintln!("usage: model-check list | model-check CHECK SEED EFFORT");
+    process::exit(2);
+}

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh disable=SC2034 # the tests use the variables
+# Reads the arguments of one side of a test between two machines.
+
+# How long the other machine may take to boot.
+MEETING_SECONDS=120
+
+case $#:${1:-} in
+3:server) server=${3%/*} ;;
+4:client) server=$4 ;;
+*)
+	echo "usage: ${0##*/} server NETDEV ADDR/LEN" >&2
+	echo "       ${0##*/} client NETDEV ADDR/LEN SERVER_ADDR" >&2
+	exit 2
+	;;
+esac
+role=$1
+netdev=$2
+address=$3

@@ -1,0 +1,68 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Faults of the test device while a link, or a connection, is being set up.
+
+set -u
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_test_device.sh
+. "$here/lib_test_device.sh"
+# shellcheck source=lib_faults.sh
+. "$here/lib_faults.sh"
+
+# verbs_fail NETDEV [DEPTH]: each verb of a first contact fails in turn.
+verbs_fail()
+{
+	nth=0
+	while nth=$((nth + 1)); do
+		rewire 1
+		[ -z "${2:-}" ] || queue_depths "$2"
+		device_fault "$1" setup $nth
+		may_not_connect
+		device_reached "$1" faults 1 || break
+		next_connection_works
+	done
+	[ $nth -gt 7 ] || die "only $((nth - 1)) verbs were failed"
+}
+
+case_verbs_client() { verbs_fail c0; }
+case_verbs_server() { verbs_fail s0 2048; }
+
+# Larger buffers than the idle link has, so its next request is a registration.
+registration_meets()
+{
+	log_expected=$LOG_FAULTY
+	rewire 1
+	traffic
+	smc_sysctl rmem $((512 * KIB))
+	device_fault c0 "$@"
+	read_clock
+	began=$now
+	may_not_connect
+	read_clock
+	echo "connect() returned after $((now - began)) s"
+	device_reached c0 faults 1 || die "the fault did not strike"
+	device_fault c0 clear
+	wait_for "the link to go" has 0 links 'device=.*_[cs]0 '
+	next_connection_works
+}
+
+case_registration_fails() { registration_meets send_status 1 "$GENERAL_ERR"; }
+case_registration_late() { registration_meets withhold; }
+
+# On an idle link, the server's next request is a long ADD LINK message.
+case_long_message_refused()
+{
+	log_expected=$LOG_FAULTY
+	rewire 1
+	traffic
+	cable_add 1
+	port_add_quietly SMCCLIENT c1 client
+	device_fault s0 post_send 1
+	port_add SMCSERVER s1 server
+	wait_for "the post to fail" device_reached s0 faults 1
+	wait_for "the link to go" has 0 groups "role=server.*$OURS"
+	next_connection_works
+}
+
+run_device_cases "verbs_client verbs_server registration_fails registration_late
+		  long_message_refused" "$@"

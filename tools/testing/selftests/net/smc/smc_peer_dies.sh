@@ -1,0 +1,53 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# One side of a test between two guests. The server POWERS ITSELF OFF under load.
+
+set -u
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=lib_local.sh
+. "$here/lib_local.sh"
+# shellcheck source=lib_faults.sh
+. "$here/lib_faults.sh"
+# shellcheck source=lib_peer.sh
+. "$here/lib_peer.sh"
+
+LOAD="--mode duplex --conns 4 --size 4097,32769 --stall $MEETING_SECONDS"
+
+has_carried()
+{
+	[ "$(smc_ctl stats | sed 's/.*rx_bytes=//')" -gt "$MIB" ]
+}
+
+die_under_load()
+{
+	# shellcheck disable=SC2086 # it holds several words
+	background smc_traffic server "$server" $LOAD
+	poll_until "$MEETING_SECONDS" has_carried || die "no traffic came"
+	echo b >/proc/sysrq-trigger
+}
+
+survive()
+{
+	log_expected=$LOG_FAULTY
+	# Only the keepalive finds the loss if no send is under way.
+	echo 2 >/proc/sys/net/smc/smcr_testlink_time
+	# shellcheck disable=SC2086
+	must_fail "connection [0-9].*\(Connection\|connection abort\|Broken pipe\|ended\)" \
+		smc_traffic client "$server" $LOAD --until "$scratch/never"
+	has_carried || die "the peer died too early"
+	wait_for "the link group to go" has 0 groups .
+	side_down "$netdev" "$address"
+	rewire 1
+	next_connection_works
+}
+
+case_peer_dies()
+{
+	side_up "$netdev" "$address"
+	case $role in
+	server) die_under_load ;;
+	client) survive ;;
+	esac
+}
+
+run_cases peer_dies
