@@ -4,12 +4,13 @@ define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
 make test      Lints and every test
                  ONLY=...      some of: lint clippy tools vm rust c peer kunit debug
-                               verbs misuse devices faults dma cli soak model series
+                               verbs misuse devices faults dma peer-dies soak
+                               cli model series
                  JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does
                  WR=rust|c     the work-request layer (also for make run)
-                 FLAVOUR=fast|debug
+                 FLAVOUR=fast|debug|kcsan
                  LINKS=1|2     links between the namespaces; 0 for no wiring
                  DEVICE=...    rxe, or a profile of the test device: hns-hip09
                                hns-hip08 mana usnic mlx5 one-sge
@@ -23,7 +24,7 @@ make vm        A shell in a guest that is wired for SMC-R
 make soak      Traffic and faults in a random order
                  MINUTES=N     (10)
                  SEED=S        to repeat an order (a random one)
-                 FLAVOUR=debug|fast, CPUS=N
+                 FLAVOUR=debug|fast|kcsan, CPUS=N
 make bench     The Rust layer beside the C layer, as shipped and tuned
                  QUICK=1       a few workloads, once, in under five minutes
                  ONLY=...      workloads, such as echo-64,redis-get-50

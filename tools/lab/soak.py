@@ -16,11 +16,15 @@ from lab.process import say, tail
 from lab.suites import DEBUG_SCALE, NO_KUNIT, run_programs
 from lab.workshop import COMMON_OPTIONS, Workshop
 
-SCRIPTS = ("smc_fault_*.sh", "smc_device_faults.sh", "smc_device_messages.sh")
+SCRIPTS = (
+    "smc_fault_*.sh",
+    *(f"smc_device_{name}.sh" for name in ("errors", "faults", "messages", "setup")),
+)
 TRAFFIC = ("smc_test_links.sh", "smc_test_module.sh", "smc_test_shared.sh", "smc_test_sockets.sh")
 CASES = re.compile(r'^run_(?:device_)?cases "([^"]*)"', re.MULTILINE)
-#: These scripts make several link groups, which only SMC-Rv2 can be told to.
-NEED_VERSION_2 = ("smc_test_shared.sh",)
+#: Only SMC-Rv2 has long messages, and can be told to make small link groups.
+NEED_VERSION_2 = ("smc_test_shared.sh", "smc_device_errors.sh", "smc_device_messages.sh")
+NEED_DEBUG = ("smc_fault_memory.sh",)
 STEPS_PER_GUEST = 6
 #: What make test runs.
 QUICK_SEED, QUICK_STEPS = 1, 4
@@ -32,13 +36,14 @@ def _devices(script: str) -> Sequence[str]:
     return ("rxe",) if script == "smc_fault_network.sh" else ("rxe", "rxe", *CAPABLE_PROFILES)
 
 
-def steps(selftests: Path, seed: int) -> Iterator[str]:
+def steps(selftests: Path, flavour: str, seed: int) -> Iterator[str]:
     """Guest commands without end. Each round has every case once, on a device of its own."""
     dice = random.Random(seed)
     cases = [
         (script.name, case)
         for pattern in (*SCRIPTS, *TRAFFIC)
         for script in sorted(selftests.glob(pattern))
+        if flavour == "debug" or script.name not in NEED_DEBUG
         for names in CASES.findall(script.read_text())
         for case in names.split()
     ]
@@ -59,7 +64,7 @@ def _run(guest: Guest, commands: Sequence[str]) -> list[Result]:
 def quick(workshop: Workshop) -> list[Result]:
     """The same few steps every time."""
     guest = workshop.guest("debug", "rust", None)
-    return _run(guest, list(itertools.islice(steps(guest.selftests, QUICK_SEED), QUICK_STEPS)))
+    return _run(guest, list(itertools.islice(steps(guest.selftests, "debug", QUICK_SEED), QUICK_STEPS)))
 
 
 def main(options: Options) -> int:
@@ -67,12 +72,12 @@ def main(options: Options) -> int:
     options.allow_only("soak", ("MINUTES", "SEED", "FLAVOUR", "CPUS", *COMMON_OPTIONS))
     minutes, cpus = options.number("MINUTES", 10, 1, 10080), options.number("CPUS", 2, 2, 8)
     seed = options.number("SEED", random.randrange(1 << 30), 0, 1 << 63)
-    flavour = options.choice("FLAVOUR", ("debug", "fast"))
+    flavour = options.choice("FLAVOUR", ("debug", "fast", "kcsan"))
     guest = replace(Workshop.open(options).guest(flavour, "rust", None), cpus=cpus)
 
     say(f"Soaking for {minutes} minutes with SEED={seed}")
     deadline, done = time.monotonic() + 60 * minutes, 0
-    endless = steps(guest.selftests, seed)
+    endless = steps(guest.selftests, flavour, seed)
     while time.monotonic() < deadline:
         commands = list(itertools.islice(endless, STEPS_PER_GUEST))
         if failed := [result for result in _run(guest, commands) if not result.passed]:

@@ -76,6 +76,14 @@ class Guests(LabTest):
             self.assertEqual(kernel_log.first_fault(f"fine\n[ 1.0] {line}"), f"[ 1.0] {line}")
         self.assertIsNone(kernel_log.first_fault("DMA-API: debugging enabled\nDEBUG: on\n"))
 
+    def test_a_data_race_counts_if_either_side_is_ours(self):
+        report = "BUG: KCSAN: data-race in {}\n\nwrite to ...\nCall Trace:\n" + "=" * 66 + "\n"
+        others = report.format("smc_tx_sendmsg [smc] / tick_nohz_idle_got_tick")
+        self.assertIsNone(kernel_log.first_fault(others))
+        self.assertIn("WARNING:", kernel_log.first_fault(f"{others}WARNING: later\n{others}"))
+        for sides in ("smc_wr_glue_status [smc] / smc_lgr_free", "kfree / _RNvCs_9smc_wr_rs4poll"):
+            self.assertIn(sides, kernel_log.first_fault(others + report.format(sides)))
+
     def test_a_guest_must_report_to_the_end(self):
         Outcome(write(self.scratch, HEALTHY)).check()
         for change, cause in (

@@ -2,14 +2,40 @@
 
 //! Whatever a peer may send, and whatever a device may put on a CQ.
 
-use crate::{counters::Counter, parts::move_positions, rig::{Rig, Routing, Setup, PEER, //
-}, traffic::random_setup, //
+use crate::{
+    counters::Counter,
+    parts::move_positions,
+    rig::{
+        Rig,
+        Routing,
+        Setup,
+        PEER, //
+    },
+    traffic::random_setup, //
 };
-use kernel::{bindings::ib_wc, ib::{self, state::Rts, Completion, Qp, Rc, Status, Unexpected, //
-}, model::{self, Nic, Profile, Random, //
-}, prelude::*, sync::Arc, //
+use kernel::{
+    bindings::ib_wc,
+    ib::{
+        self,
+        state::Rts,
+        Completion,
+        Qp,
+        Rc,
+        Status,
+        Unexpected, //
+    },
+    model::{
+        self,
+        Nic,
+        Profile,
+        Random, //
+    },
+    prelude::*,
+    sync::Arc, //
 };
-use std::collections::{HashMap, VecDeque, //
+use std::collections::{
+    HashMap,
+    VecDeque, //
 };
 
 /// A completion of `id` that is as likely to succeed as not, with noise in every other field.
@@ -25,7 +51,9 @@ fn entry(random: &Random, id: u64, len: u32) -> ib_wc {
 /// An id that a confused device might give, after those in `seen`.
 fn confuse(random: &Random, seen: &[u64]) -> u64 {
     let recent = &seen[seen.len().saturating_sub(random.pick(&[4, 40, 200]))..];
-    let id = recent.get(random.below(recent.len().max(1))).map_or(0, |id| *id);
+    let id = recent
+        .get(random.below(recent.len().max(1)))
+        .map_or(0, |id| *id);
     match random.below(8) {
         0 => random.pick(&[0, u64::MAX, random.bits()]),
         1 | 2 => id ^ 1 << random.below(64),
@@ -36,8 +64,15 @@ fn confuse(random: &Random, seen: &[u64]) -> u64 {
 
 /// Random routes and messages, among completions of no request, on a link that must stay up.
 pub(crate) fn dispatch(random: Random) {
-    let mut setup = Setup { links: 1, ..random_setup(&random) };
-    let capacity = if setup.long_messages || setup.shared.is_some() { 8192 } else { 48 };
+    let mut setup = Setup {
+        links: 1,
+        ..random_setup(&random)
+    };
+    let capacity = if setup.long_messages || setup.shared.is_some() {
+        8192
+    } else {
+        48
+    };
     let length = || random.pick(&[0, 1, 44, capacity, random.below(capacity)]);
     let rule = |_| {
         let message_type = random.pick(&[0, 255, random.bits() as u8, random.bits() as u8]);
@@ -61,7 +96,8 @@ pub(crate) fn dispatch(random: Random) {
         if random.one_in(10) {
             // No queue has so high a serial number.
             let id = random.bits() | 1 << 63;
-            rig.nic.make_up(link.qp, entry(&random, id, length() as u32));
+            rig.nic
+                .make_up(link.qp, entry(&random, id, length() as u32));
             strays += 1;
         }
     }
@@ -98,12 +134,26 @@ impl Queues {
     fn new(nic: &Nic, depth: u32) -> Result<Self> {
         let deaf = Arc::new(Deaf, GFP_KERNEL)?;
         let cq = ib::Cq::new(nic.device(), 1, 0, deaf.clone())?;
-        let limits = ib::QpLimits { send_depth: depth, recv_depth: depth, send_segments: 1, max_inline: 0 };
+        let limits = ib::QpLimits {
+            send_depth: depth,
+            recv_depth: depth,
+            send_segments: 1,
+            max_inline: 0,
+        };
         let qp = Qp::new(&ib::Pd::new(nic.device())?, &cq, &cq, limits, deaf)?;
         let (qp, receives) = qp.init(1, ib::Access::default())?;
-        let retry = ib::Retry { timeout: 0, count: 0, rnr_count: 0 };
+        let retry = ib::Retry {
+            timeout: 0,
+            count: 0,
+            rnr_count: 0,
+        };
         let (_qp, sends) = qp.ready_to_receive(&PEER)?.ready_to_send(0, retry)?;
-        Ok(Self { sends, receives, cq, _qp })
+        Ok(Self {
+            sends,
+            receives,
+            cq,
+            _qp,
+        })
     }
 
     /// Passes `entry` through the CQ to the queue that it is decoded for.
@@ -150,13 +200,17 @@ pub(crate) fn send_completions(random: Random) {
     move_positions::<4, _>(&mut queues.sends, BEFORE, start);
     assert_eq!(queues.sends.completed(), start);
 
-    let (mut staged, mut posted, mut completed) = (VecDeque::new(), VecDeque::new(), VecDeque::new());
+    let (mut staged, mut posted, mut completed) =
+        (VecDeque::new(), VecDeque::new(), VecDeque::new());
     let (mut seen, mut room) = (Vec::new(), depth);
     for len in 1..400 {
         match random.below(8) {
             0 | 1 => {
                 let has_room = staged.len() + posted.len() + completed.len() < room;
-                assert_eq!(queues.sends.stage_send(new_buffer(len), 1).is_ok(), has_room);
+                assert_eq!(
+                    queues.sends.stage_send(new_buffer(len), 1).is_ok(),
+                    has_room
+                );
                 staged.extend(has_room.then_some(len));
             }
             2 => {
@@ -171,13 +225,21 @@ pub(crate) fn send_completions(random: Random) {
             3 if random.one_in(3) => {
                 assert_eq!(queues.sends.unstage().map(|b| b.len()), staged.pop_back());
             }
-            3 | 4 => assert_eq!(queues.sends.reclaim().map(|b| b.len()), completed.pop_front()),
+            3 | 4 => assert_eq!(
+                queues.sends.reclaim().map(|b| b.len()),
+                completed.pop_front()
+            ),
             _ => {
-                let due = posted.iter().map(|(_, request)| request).find(|r| r.signalled);
+                let due = posted
+                    .iter()
+                    .map(|(_, request)| request)
+                    .find(|r| r.signalled);
                 let due = due.filter(|_| !random.one_in(3));
                 let id = due.map_or_else(|| confuse(&random, &seen), |request| request.id);
                 let entry = entry(&random, id, random.bits() as u32);
-                let place = posted.iter().position(|(_, r)| r.id == entry.__bindgen_anon_1.wr_id);
+                let place = posted
+                    .iter()
+                    .position(|(_, r)| r.id == entry.__bindgen_anon_1.wr_id);
                 let skips = place.is_some_and(|n| posted.range(..n).any(|(_, r)| r.signalled));
                 let expected = match place {
                     None => Err(Unexpected::Unknown),
@@ -213,10 +275,14 @@ pub(crate) fn recv_completions(random: Random) {
                 staged.extend(has_room.then_some(capacity));
             }
             2 if random.one_in(4) => {
-                assert_eq!(queues.receives.unstage().map(|b| b.capacity()), staged.pop_back());
+                assert_eq!(
+                    queues.receives.unstage().map(|b| b.capacity()),
+                    staged.pop_back()
+                );
             }
             2 | 3 => {
-                let refusal = maybe_refuse(&random, &nic, model::Fault::RefuseReceive, staged.len());
+                let refusal =
+                    maybe_refuse(&random, &nic, model::Fault::RefuseReceive, staged.len());
                 assert_eq!(queues.receives.post().is_err(), refusal.is_some());
                 let taken = nic.take_receives(0);
                 assert_eq!(taken.len(), refusal.unwrap_or(staged.len()));
@@ -235,11 +301,13 @@ pub(crate) fn recv_completions(random: Random) {
                 let most = room.unwrap_or(0) as u32;
                 let entry = entry(&random, id, random.pick(&[0, 1, most, most + 1, u32::MAX]));
 
-                let expected = room.ok_or(Unexpected::Unknown).map(|room| match entry.status {
-                    0 if entry.byte_len <= most => (0, room, entry.byte_len as usize),
-                    0 => (Status::LOCAL_LENGTH.as_raw(), room, 0),
-                    error => (error, room, 0),
-                });
+                let expected = room
+                    .ok_or(Unexpected::Unknown)
+                    .map(|room| match entry.status {
+                        0 if entry.byte_len <= most => (0, room, entry.byte_len as usize),
+                        0 => (Status::LOCAL_LENGTH.as_raw(), room, 0),
+                        error => (error, room, 0),
+                    });
                 let outcome = queues.complete(entry).map(|(status, buffer)| {
                     let buffer = buffer.expect("a receive was taken for a send");
                     (status.as_raw(), buffer.capacity(), buffer.message().len())
@@ -248,7 +316,10 @@ pub(crate) fn recv_completions(random: Random) {
             }
         }
         let queue = &queues.receives;
-        assert_eq!((queue.staged(), queue.outstanding()), (staged.len(), posted.len()));
+        assert_eq!(
+            (queue.staged(), queue.outstanding()),
+            (staged.len(), posted.len())
+        );
     }
     drop(queues);
     nic.remove();

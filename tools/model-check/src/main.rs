@@ -35,12 +35,22 @@ mod rig;
 mod traffic;
 mod witness;
 
-use kernel::model::{self, Random, //
+use kernel::model::{
+    self,
+    Random, //
 };
 use shipping::*;
-use std::{env, panic, process, sync::{atomic::{AtomicU64, Ordering::Relaxed, //
-}, LazyLock, //
-}, //
+use std::{
+    env,
+    panic,
+    process,
+    sync::{
+        atomic::{
+            AtomicU64,
+            Ordering::Relaxed, //
+        },
+        LazyLock, //
+    }, //
 };
 
 enum Method {
@@ -130,7 +140,9 @@ fn main() {
     }
     if let [name, seed, effort] = &arguments[..] {
         let check = CHECKS.iter().find(|(known, _)| known == name);
-        if let (Some((_, method)), Ok(seed), Ok(effort @ 1..)) = (check, seed.parse(), effort.parse()) {
+        if let (Some((_, method)), Ok(seed), Ok(effort @ 1..)) =
+            (check, seed.parse(), effort.parse())
+        {
             return run(method, seed, effort);
         }
     }

@@ -2,15 +2,34 @@
 
 //! The parts that need no device, each beside a simpler thing that must behave the same.
 
-use crate::{batching::Batcher, counters::{Counter, Counters, //
-}, fifo::Fifo, pool::{Indexed, Pool, Wake, //
-}, sizes::{shared_depth, Depth, Sizes, //
-}, //
+use crate::{
+    batching::Batcher,
+    counters::{
+        Counter,
+        Counters, //
+    },
+    fifo::Fifo,
+    pool::{
+        Indexed,
+        Pool,
+        Wake, //
+    },
+    sizes::{
+        shared_depth,
+        Depth,
+        Sizes, //
+    }, //
 };
-use kernel::{ib::{Capabilities, Status, //
-}, model::Random, //
+use kernel::{
+    ib::{
+        Capabilities,
+        Status, //
+    },
+    model::Random, //
 };
-use std::collections::{BTreeSet, VecDeque, //
+use std::collections::{
+    BTreeSet,
+    VecDeque, //
 };
 
 /// Moves the `COUNT` private positions of an empty queue, which all stand at `from`, to `to`.
@@ -89,7 +108,10 @@ pub(crate) fn pool(random: Random) {
             }
             _ => (),
         }
-        assert_eq!((pool.len(), pool.in_use()), (free.len() + taken.len(), taken.len()));
+        assert_eq!(
+            (pool.len(), pool.in_use()),
+            (free.len() + taken.len(), taken.len())
+        );
     }
 }
 
@@ -162,9 +184,14 @@ pub(crate) fn counters(random: Random) {
     let text = total.to_string();
     let sum = |prefix: &str| -> u64 {
         let lines = text.lines().filter(|line| line.starts_with(prefix));
-        lines.filter_map(|line| line.split_once(' ')?.1.parse::<u64>().ok()).sum()
+        lines
+            .filter_map(|line| line.split_once(' ')?.1.parse::<u64>().ok())
+            .sum()
     };
-    assert_eq!((sum("polls "), sum("slot_wait_us ")), (polls as u64, micros as u64));
+    assert_eq!(
+        (sum("polls "), sum("slot_wait_us ")),
+        (polls as u64, micros as u64)
+    );
     assert_eq!(sum("slot_wait_le_") + sum("slot_wait_inf "), waits);
     assert_eq!(sum("error_flushed "), waits);
 }
@@ -193,7 +220,10 @@ pub(crate) fn sizes(random: Random) {
     let Ok(sizes) = wanted.fit(&device) else {
         return assert!(!fits(2, 2), "{device:?} was refused");
     };
-    for (got, asked) in [(sizes.slots, wanted.slots), (sizes.receives, wanted.receives)] {
+    for (got, asked) in [
+        (sizes.slots, wanted.slots),
+        (sizes.receives, wanted.receives),
+    ] {
         assert!(2 <= got.least && got.most <= asked.most);
         assert_eq!(got.least, asked.least.min(got.most));
     }
@@ -208,6 +238,9 @@ pub(crate) fn sizes(random: Random) {
     if let Some(shared) = shared_depth(depth(), &device) {
         let receives = Depth::fixed(shared);
         assert!(shared <= device.max_srq_depth);
-        assert_eq!(Sizes { receives, ..wanted }.fit(&device).unwrap().receives, receives);
+        assert_eq!(
+            Sizes { receives, ..wanted }.fit(&device).unwrap().receives,
+            receives
+        );
     }
 }

@@ -4,12 +4,33 @@
 //!
 //! A wait that only its time-out ends fails the run, and so does a handler call that never comes.
 
-use crate::{counters::Counter, holds::Holds, host::LinkStatus, rig::{Rig, Setup, CDC, LLC, //
-}, sizes::Depth, slot::Kind, traffic::make_busy, witness::{Link, Shape, Taken, //
-}, //
+use crate::{
+    counters::Counter,
+    holds::Holds,
+    host::LinkStatus,
+    rig::{
+        Rig,
+        Setup,
+        CDC,
+        LLC, //
+    },
+    sizes::Depth,
+    slot::Kind,
+    traffic::make_busy,
+    witness::{
+        Link,
+        Shape,
+        Taken, //
+    }, //
 };
-use kernel::{model::{self, Fault, Task, //
-}, prelude::*, sync::Arc, //
+use kernel::{
+    model::{
+        self,
+        Fault,
+        Task, //
+    },
+    prelude::*,
+    sync::Arc, //
 };
 use loom::cell::UnsafeCell;
 use std::rc::Rc;
@@ -75,7 +96,9 @@ pub(crate) fn completed_slots() {
     let [kept, sent] = take_both_slots(&link);
     link.replies.set(1);
     model::start_exploring();
-    let waiter = beside(&link, |link| link.give_back(link.take(Kind::Shared, false).unwrap()));
+    let waiter = beside(&link, |link| {
+        link.give_back(link.take(Kind::Shared, false).unwrap())
+    });
     link.send(sent, Shape::default()).unwrap();
     join([waiter]);
     link.give_back(kept);
@@ -192,7 +215,10 @@ pub(crate) fn settling_chain() {
 
 /// A post fails behind one that succeeded, and the chores close the link by themselves.
 pub(crate) fn failed_post() {
-    let rig = Rig::new(Setup { chores: true, ..Setup::default() });
+    let rig = Rig::new(Setup {
+        chores: true,
+        ..Setup::default()
+    });
     let link = rig.link(0);
     let [first, second] = take_both_slots(&link);
     rig.nic.plan(Fault::RefuseSend, 2);
@@ -209,7 +235,10 @@ pub(crate) fn failed_post() {
 
 /// Two links of a group get an LLC message each.
 pub(crate) fn group() {
-    let rig = Rig::new(Setup { links: 2, ..Setup::default() });
+    let rig = Rig::new(Setup {
+        links: 2,
+        ..Setup::default()
+    });
     model::start_exploring();
     for link in rig.links() {
         rig.peer_sends(&link, LLC, 0);
@@ -220,13 +249,20 @@ pub(crate) fn group() {
 
 /// A link closes while it takes a receive from a shared ring, which must stay whole.
 pub(crate) fn shared_close() {
-    let rig = Rig::new(Setup { shared: Some(2), ..Setup::default() });
+    let rig = Rig::new(Setup {
+        shared: Some(2),
+        ..Setup::default()
+    });
     let link = rig.link(0);
     model::start_exploring();
     rig.peer_sends(&link, CDC, 0);
     link.close();
     join([]);
-    assert_eq!(rig.nic.posted_receives(link.qp), 2, "the ring lost a buffer");
+    assert_eq!(
+        rig.nic.posted_receives(link.qp),
+        2,
+        "the ring lost a buffer"
+    );
     assert!(!rig.ring.borrow().as_ref().unwrap().is_spoiled());
     assert_eq!(rig.counters().get(Counter::StrayCompletions), 0);
     rig.finish();

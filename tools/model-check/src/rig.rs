@@ -2,23 +2,58 @@
 
 //! A link group on the model device.
 
-use crate::{counters::Counters, dispatch::{Group, Malformed, Route, Routes, //
-}, engine::{Config, Engine, Surroundings, //
-}, log::Log, shared_ring::SharedRing, sizes::{Depth, Sizes, //
-}, witness::{Link, Witness, //
-}, //
+use crate::{
+    counters::Counters,
+    dispatch::{
+        Group,
+        Malformed,
+        Route,
+        Routes, //
+    },
+    engine::{
+        Config,
+        Engine,
+        Surroundings, //
+    },
+    log::Log,
+    shared_ring::SharedRing,
+    sizes::{
+        Depth,
+        Sizes, //
+    },
+    witness::{
+        Link,
+        Witness, //
+    }, //
 };
-use kernel::{ib, model::{Nic, Profile, Signal, //
-}, prelude::*, sync::Arc, //
+use kernel::{
+    ib,
+    model::{
+        Nic,
+        Profile,
+        Signal, //
+    },
+    prelude::*,
+    sync::Arc, //
 };
-use std::{cell::RefCell, ops::RangeInclusive, rc::Rc, sync::LazyLock, //
+use std::{
+    cell::RefCell,
+    ops::RangeInclusive,
+    rc::Rc,
+    sync::LazyLock, //
 };
 
 pub(crate) const CDC: u8 = 0xfe;
 pub(crate) const LLC: u8 = 0x01;
 
 pub(crate) const PEER: ib::Peer = ib::Peer {
-    path: ib::Path { port: 1, source_gid_index: 0, dest_gid: [0; 16], dest_mac: [0; 6], hop_limit: 1 },
+    path: ib::Path {
+        port: 1,
+        source_gid_index: 0,
+        dest_gid: [0; 16],
+        dest_mac: [0; 6],
+        hop_limit: 1,
+    },
     mtu: ib::Mtu::Bytes1024,
     qp_number: 0,
     first_psn: 0,
@@ -37,10 +72,17 @@ pub(crate) struct Routing {
 impl Routing {
     /// The first rule for a type holds.
     pub(crate) fn new(rules: Vec<Rule>) -> &'static Self {
-        let this = Box::leak(Box::new(Self { routes: Routes::new(), rules }));
+        let this = Box::leak(Box::new(Self {
+            routes: Routes::new(),
+            rules,
+        }));
         for (place, (handler, lengths, serialize)) in this.rules.iter().cloned().enumerate() {
             let is_new = this.rules[..place].iter().all(|rule| rule.0 != handler);
-            let route = Route { handler, lengths, serialize };
+            let route = Route {
+                handler,
+                lengths,
+                serialize,
+            };
             assert_eq!(this.routes.add(handler, route).is_ok(), is_new);
         }
         this
@@ -83,7 +125,10 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             profile: Profile::default(),
-            sizes: Sizes { slots: Depth::fixed(2), receives: Depth::fixed(2) },
+            sizes: Sizes {
+                slots: Depth::fixed(2),
+                receives: Depth::fixed(2),
+            },
             long_messages: false,
             shared: None,
             links: 1,

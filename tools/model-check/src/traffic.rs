@@ -2,13 +2,35 @@
 
 //! Whole links under random work, faults and schedules.
 
-use crate::{counters::Counter, rig::{Rig, Setup, CDC, LLC, //
-}, sizes::{refill_batch, Depth, Sizes, //
-}, slot::Kind, witness::{Link, Shape, //
-}, //
+use crate::{
+    counters::Counter,
+    rig::{
+        Rig,
+        Setup,
+        CDC,
+        LLC, //
+    },
+    sizes::{
+        refill_batch,
+        Depth,
+        Sizes, //
+    },
+    slot::Kind,
+    witness::{
+        Link,
+        Shape, //
+    }, //
 };
-use kernel::{model::{self, Fault, Profile, Random, Task, WaitQueue, //
-}, prelude::*, //
+use kernel::{
+    model::{
+        self,
+        Fault,
+        Profile,
+        Random,
+        Task,
+        WaitQueue, //
+    },
+    prelude::*, //
 };
 use std::rc::Rc;
 
@@ -16,7 +38,14 @@ use std::rc::Rc;
 pub(crate) fn make_busy(link: &Link) {
     for flow in 0..64 {
         let slot = link.take(Kind::Shared, false).unwrap();
-        link.send(slot, Shape { flow, writes: [0; 2] }).unwrap();
+        link.send(
+            slot,
+            Shape {
+                flow,
+                writes: [0; 2],
+            },
+        )
+        .unwrap();
     }
     model::settle();
 }
@@ -28,8 +57,14 @@ pub(crate) fn random_setup(random: &Random) -> Setup {
         Depth { least, most }
     };
     Setup {
-        profile: Profile { max_inline: random.pick(&[0, 64]), moderates: random.one_in(2) },
-        sizes: Sizes { slots: depth(&[0, 0, 1, 60]), receives: depth(&[0, 5, 120]) },
+        profile: Profile {
+            max_inline: random.pick(&[0, 64]),
+            moderates: random.one_in(2),
+        },
+        sizes: Sizes {
+            slots: depth(&[0, 0, 1, 60]),
+            receives: depth(&[0, 5, 120]),
+        },
         long_messages: random.one_in(2),
         shared: random.one_in(3).then(|| random.pick(&[2, 5, 16, 80])),
         links: random.pick(&[1, 1, 2]),
@@ -60,14 +95,22 @@ fn act(random: &Random, link: &Link, setup: Setup, flows: u32) -> Result {
         0 => link.register(),
         1 => link.send_and_wait(link.take(Kind::Shared, false)?, shape()),
         2 => link.send_and_wait(link.take(Kind::Control, false)?, message_only),
-        3 => link.send(link.take(Kind::Control, false)?, message_only).map(drop),
-        4 if setup.long_messages => link.send(link.take(Kind::Long, false)?, message_only).map(drop),
-        5 | 6 => link.take(Kind::Shared, false).map(|slot| link.give_back(slot)),
+        3 => link
+            .send(link.take(Kind::Control, false)?, message_only)
+            .map(drop),
+        4 if setup.long_messages => link
+            .send(link.take(Kind::Long, false)?, message_only)
+            .map(drop),
+        5 | 6 => link
+            .take(Kind::Shared, false)
+            .map(|slot| link.give_back(slot)),
         7..=10 => match link.take(Kind::Shared, true) {
             Err(EBUSY) => Ok(()),
             slot => link.send(slot?, shape()).map(drop),
         },
-        _ => link.send(link.take(Kind::Shared, false)?, shape()).map(drop),
+        _ => link
+            .send(link.take(Kind::Shared, false)?, shape())
+            .map(drop),
     }
 }
 
@@ -91,7 +134,8 @@ fn bout(random: &Random, rig: &Rc<Rig>, setup: Setup, faulty: bool) {
     for link in rig.links() {
         for _ in 0..random.within(1..=4) {
             tasks.push(task(random, &link, move |random, link| {
-                let outcome = (0..random.below(60)).try_for_each(|_| act(random, link, setup, flows));
+                let outcome =
+                    (0..random.below(60)).try_for_each(|_| act(random, link, setup, flows));
                 assert!(faulty || outcome.is_ok(), "a sender got {outcome:?}");
             }));
         }
@@ -119,7 +163,10 @@ fn bout(random: &Random, rig: &Rc<Rig>, setup: Setup, faulty: bool) {
 fn check_ring_is_full(rig: &Rig, link: &Link, setup: Setup) {
     let buffers = setup.shared.unwrap_or(link.engine().gauges().recv_buffers) as usize;
     let missing = buffers - rig.nic.posted_receives(link.qp);
-    assert!(missing < refill_batch(buffers), "{missing} of {buffers} receives are not posted");
+    assert!(
+        missing < refill_batch(buffers),
+        "{missing} of {buffers} receives are not posted"
+    );
 }
 
 fn check_counters(rig: &Rig) {
@@ -137,7 +184,12 @@ fn check_counters(rig: &Rig) {
         (Counter::Arms, device.arms),
         (Counter::StrayCompletions, 0),
     ] {
-        assert_eq!(counters.get(counter), seen, "counter {} of\n{counters}", counter as usize);
+        assert_eq!(
+            counters.get(counter),
+            seen,
+            "counter {} of\n{counters}",
+            counter as usize
+        );
     }
 }
 
@@ -167,7 +219,8 @@ pub(crate) fn faults(random: Random) {
     }
     for _ in 0..random.pick(&[0, 1, 1, 1, 2, 3]) {
         let chances = random.pick(&[1, 10, 100]);
-        rig.nic.plan(random.pick(&Fault::ALL), random.below(chances) as u32);
+        rig.nic
+            .plan(random.pick(&Fault::ALL), random.below(chances) as u32);
     }
     bout(&random, &rig, setup, true);
 
@@ -176,15 +229,25 @@ pub(crate) fn faults(random: Random) {
     if struck.iter().all(|&fault| fault == Fault::RepeatCompletion) {
         // Sending on a closed link is no fault of the device.
         let is_closed = |link: &Rc<Link>| link.closed.get();
-        assert!(!is_down || rig.links().iter().any(is_closed), "down for {struck:?}");
+        assert!(
+            !is_down || rig.links().iter().any(is_closed),
+            "down for {struck:?}"
+        );
     } else if !struck.iter().any(|fault| fault.loses_completions()) {
         assert!(is_down, "no link went down for {struck:?}");
     }
 
     rig.links().iter().for_each(|link| link.close());
     let struck = rig.nic.struck();
-    let is_sound = rig.ring.borrow().as_ref().is_some_and(|ring| !ring.is_spoiled());
-    if is_sound && !struck.contains(&Fault::LoseCompletion) && !struck.contains(&Fault::RefuseReceive) {
+    let is_sound = rig
+        .ring
+        .borrow()
+        .as_ref()
+        .is_some_and(|ring| !ring.is_spoiled());
+    if is_sound
+        && !struck.contains(&Fault::LoseCompletion)
+        && !struck.contains(&Fault::RefuseReceive)
+    {
         check_ring_is_full(&rig, &rig.link(0), setup);
     }
     rig.finish();
@@ -192,7 +255,10 @@ pub(crate) fn faults(random: Random) {
 
 /// Every slot carries the most that it can while registrations go on. The queue must have room.
 pub(crate) fn full_queue(random: Random) {
-    let rig = Rig::new(Setup { long_messages: true, ..Setup::default() });
+    let rig = Rig::new(Setup {
+        long_messages: true,
+        ..Setup::default()
+    });
     let link = rig.link(0);
     make_busy(&link);
 

@@ -2,16 +2,42 @@
 
 //! The rest of SMC, as a simple model of what a link owes it.
 
-use crate::{engine::Polled, host::{Draft, Host, LinkStatus, //
-}, rig::Rig, sender::Ticket, slot::{Kind, Slot, //
-}, trace::Event, //
+use crate::{
+    engine::Polled,
+    host::{
+        Draft,
+        Host,
+        LinkStatus, //
+    },
+    rig::Rig,
+    sender::Ticket,
+    slot::{
+        Kind,
+        Slot, //
+    },
+    trace::Event, //
 };
-use kernel::{bindings, ib, model::{self, Carried, Signal, //
-}, prelude::*, sync::Arc, //
+use kernel::{
+    bindings,
+    ib,
+    model::{
+        self,
+        Carried,
+        Signal, //
+    },
+    prelude::*,
+    sync::Arc, //
 };
-use std::{cell::{Cell, RefCell, //
-}, collections::{HashSet, VecDeque, //
-}, rc::Rc, //
+use std::{
+    cell::{
+        Cell,
+        RefCell, //
+    },
+    collections::{
+        HashSet,
+        VecDeque, //
+    },
+    rc::Rc, //
 };
 
 /// Holds the number of its message, from 1.
@@ -96,7 +122,10 @@ impl Link {
 
     pub(crate) fn take(&self, kind: Kind, atomic: bool) -> Result<Taken> {
         let mut slot = self.engine().take_slot(kind, atomic)?;
-        let alone = self.taken.borrow_mut().insert(slot.message().as_ptr().addr());
+        let alone = self
+            .taken
+            .borrow_mut()
+            .insert(slot.message().as_ptr().addr());
         assert!(alone, "a slot has two owners");
         let zeroed = slot.draft.0 == 0 && slot.message() == vec![0; kind.capacity()];
         assert!(zeroed, "a slot is not zeroed, or not of the size asked for");
@@ -105,7 +134,9 @@ impl Link {
 
     /// Fills the whole slot, so that the next owner would see what is left behind.
     fn fill(&self, slot: &mut Taken, flow: u8) {
-        self.taken.borrow_mut().remove(&slot.message().as_ptr().addr());
+        self.taken
+            .borrow_mut()
+            .remove(&slot.message().as_ptr().addr());
         let number = self.numbered.get() + 1;
         self.numbered.set(number);
         slot.draft.0 = number;
@@ -125,7 +156,9 @@ impl Link {
         let (number, len) = (slot.draft.0, slot.message().len() - 4);
         let message = Carried::Message(slot.message()[..len].to_vec());
         let address = u64::from(number);
-        let writes = shape.writes.map(|len| (len != 0).then(|| write(address, len)));
+        let writes = shape
+            .writes
+            .map(|len| (len != 0).then(|| write(address, len)));
 
         let result = self.engine().send(slot, len, writes);
 
@@ -168,7 +201,10 @@ impl Link {
     }
 
     fn check_carried(&self, is_it: impl Fn(&Carried) -> bool) {
-        let carried = self.rig.nic.with_wire(self.qp, |wire| wire.iter().rev().any(is_it));
+        let carried = self
+            .rig
+            .nic
+            .with_wire(self.qp, |wire| wire.iter().rev().any(is_it));
         assert!(carried, "success for a request that was not carried out");
     }
 
@@ -213,7 +249,11 @@ impl Link {
         self.engine().wake_senders();
         self.engine().settle(false);
         self.settled.set(true);
-        assert_eq!(self.owed.borrow().len(), 0, "a handler call is still to come");
+        assert_eq!(
+            self.owed.borrow().len(),
+            0,
+            "a handler call is still to come"
+        );
     }
 
     pub(crate) fn close(&self) {
@@ -225,16 +265,23 @@ impl Link {
             assert_eq!(self.next_valid(), None, "closing dropped a message");
         }
         self.rig.nic.with_wire(self.qp, |wire| {
-            let wire = wire.iter().filter(|c| !matches!(c, Carried::Registration { .. }));
+            let wire = wire
+                .iter()
+                .filter(|c| !matches!(c, Carried::Registration { .. }));
             let expected = self.expected.borrow();
-            let as_sent = wire.enumerate().all(|(n, carried)| expected.get(n) == Some(carried));
+            let as_sent = wire
+                .enumerate()
+                .all(|(n, carried)| expected.get(n) == Some(carried));
             assert!(as_sent, "the wire did not carry what was sent, in order");
         });
     }
 }
 
 fn write(address: u64, length: u32) -> ib::Write {
-    let mut segment = bindings::ib_sge { length, ..pin_init::zeroed() };
+    let mut segment = bindings::ib_sge {
+        length,
+        ..pin_init::zeroed()
+    };
     let mut request: bindings::ib_rdma_wr = pin_init::zeroed();
     (request.wr.sg_list, request.wr.num_sge) = (&mut segment, 1);
     request.remote_addr = address;

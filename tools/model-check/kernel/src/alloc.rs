@@ -2,9 +2,14 @@
 
 //! Allocations that can fail, and that check their context.
 
-use crate::{model, prelude::*, //
+use crate::{
+    model,
+    prelude::*, //
 };
-use core::ops::{BitOr, Deref, DerefMut, //
+use core::ops::{
+    BitOr,
+    Deref,
+    DerefMut, //
 };
 
 #[derive(Clone, Copy)]

@@ -8,7 +8,10 @@
 
 use crate::prelude::*;
 
-pub use crate::model::{dma::verbs::*, softirq::api::*, verbs::*, //
+pub use crate::model::{
+    dma::verbs::*,
+    softirq::api::*,
+    verbs::*, //
 };
 
 pub const SMC_WR_RS_SHORT_SIZE: u32 = 48;

@@ -2,7 +2,9 @@
 
 //! A bitmap that panics on an index out of range, as the kernel's hardened one does.
 
-use crate::{alloc::Flags, prelude::*, //
+use crate::{
+    alloc::Flags,
+    prelude::*, //
 };
 
 pub struct BitmapVec(Vec<bool>);

@@ -2,7 +2,9 @@
 
 //! Error numbers.
 
-use core::{convert::Infallible, fmt, //
+use core::{
+    convert::Infallible,
+    fmt, //
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,9 +5,24 @@
 #[path = "../../../../rust/kernel/ib"]
 #[allow(dead_code, unused_unsafe)]
 mod shipping {
-    pub use super::{unused::*, //
+    pub use super::{
+        unused::*, //
     };
-    pub use {buffer::*, completion::*, cq::*, device::*, event::*, path::*, pd::*, qp::*, rc::*, recv_queue::*, request::*, send_queue::*, srq::*, table::*, //
+    pub use {
+        buffer::*,
+        completion::*,
+        cq::*,
+        device::*,
+        event::*,
+        path::*,
+        pd::*,
+        qp::*,
+        rc::*,
+        recv_queue::*,
+        request::*,
+        send_queue::*,
+        srq::*,
+        table::*, //
     };
 
     mod buffer;
@@ -31,9 +46,14 @@ pub use shipping::*;
 
 /// What the files above name from the others.
 mod unused {
-    use super::{Device, Pd, Registration, //
+    use super::{
+        Device,
+        Pd,
+        Registration, //
     };
-    use crate::{bindings, prelude::*, //
+    use crate::{
+        bindings,
+        prelude::*, //
     };
 
     pub mod datagram_queue {

@@ -2,7 +2,10 @@
 
 //! Initialisers that build a value and then move it into place.
 
-use core::{convert::Infallible, marker::PhantomData, pin::Pin, //
+use core::{
+    convert::Infallible,
+    marker::PhantomData,
+    pin::Pin, //
 };
 
 pub trait PinInit<T, E = Infallible> {

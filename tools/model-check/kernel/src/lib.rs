@@ -27,22 +27,46 @@ pub use small::*;
 
 pub mod prelude {
     pub use crate::{
-        alloc::{KBox, KVVec, KVec, GFP_KERNEL, GFP_NOWAIT, __GFP_NOWARN, //
+        alloc::{
+            KBox,
+            KVVec,
+            KVec,
+            __GFP_NOWARN, //
+            GFP_KERNEL,
+            GFP_NOWAIT,
         },
-        error::{code::*, Error, Result, //
+        error::{
+            code::*,
+            Error,
+            Result, //
         },
         fmt,
-        init::{self as pin_init, PinInit, PinnedDrop, Zeroable, //
+        init::{
+            self as pin_init,
+            PinInit,
+            PinnedDrop,
+            Zeroable, //
         },
-        pin_init, pr_warn, str::CStrExt, try_pin_init, //
+        pin_init,
+        pr_warn,
+        str::CStrExt,
+        try_pin_init, //
     };
     pub use core::{
-        ffi::{c_int, c_uchar as c_char, c_void, CStr, //
+        ffi::{
+            c_int,
+            c_uchar as c_char,
+            c_void,
+            CStr, //
         },
         pin::Pin, //
     };
-    pub use macros::{pin_data, pinned_drop, //
+    pub use macros::{
+        pin_data,
+        pinned_drop, //
     };
-    pub use {isize as c_long, usize as c_ulong, //
+    pub use {
+        isize as c_long,
+        usize as c_ulong, //
     };
 }

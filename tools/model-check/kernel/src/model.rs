@@ -17,9 +17,15 @@ mod task;
 pub(crate) mod verbs;
 mod wait;
 
-pub use hardware::{Carried, Fault, Posted, Totals, //
+pub use hardware::{
+    Carried,
+    Fault,
+    Posted,
+    Totals, //
 };
-pub use nic::{Nic, Profile, //
+pub use nic::{
+    Nic,
+    Profile, //
 };
 pub use random::Random;
 pub use task::*;

@@ -2,8 +2,14 @@
 
 //! Periodic work, as a task of its own.
 
-use crate::{model::{self, Signal, Task, //
-}, prelude::*, time::Jiffies, //
+use crate::{
+    model::{
+        self,
+        Signal,
+        Task, //
+    },
+    prelude::*,
+    time::Jiffies, //
 };
 use core::marker::PhantomData;
 
@@ -36,7 +42,11 @@ impl<T: Tick> Periodic<T> {
             ours.set_quietly(Order::Wait);
             data.tick();
         });
-        let this = Self { order, worker, _data: PhantomData };
+        let this = Self {
+            order,
+            worker,
+            _data: PhantomData,
+        };
         KBox::pin_init(this, GFP_KERNEL)
     }
 

@@ -56,7 +56,9 @@ pub mod ratelimit {
 }
 
 pub mod str {
-    use core::{ffi::CStr, fmt, //
+    use core::{
+        ffi::CStr,
+        fmt, //
     };
 
     pub trait CStrExt {
@@ -90,7 +92,9 @@ pub mod str {
 }
 
 pub mod types {
-    use core::{cell::UnsafeCell, mem::MaybeUninit, //
+    use core::{
+        cell::UnsafeCell,
+        mem::MaybeUninit, //
     };
 
     #[repr(transparent)]

@@ -7,10 +7,17 @@ mod lock;
 
 pub use lock::*;
 
-use crate::{alloc::Flags, model::Signal, prelude::*, //
+use crate::{
+    alloc::Flags,
+    model::Signal,
+    prelude::*, //
 };
-use core::{marker::Unsize, ops::{CoerceUnsized, Deref, //
-}, //
+use core::{
+    marker::Unsize,
+    ops::{
+        CoerceUnsized,
+        Deref, //
+    }, //
 };
 use std::sync::OnceLock;
 
@@ -99,7 +106,9 @@ pub mod rcu {
 }
 
 pub mod aref {
-    use core::{ops::Deref, ptr::NonNull, //
+    use core::{
+        ops::Deref,
+        ptr::NonNull, //
     };
 
     pub unsafe trait AlwaysRefCounted {

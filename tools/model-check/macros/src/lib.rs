@@ -2,7 +2,12 @@
 
 //! Stand-ins for the kernel's procedural macros.
 
-use proc_macro::{Delimiter, Group, Ident, TokenStream, TokenTree, //
+use proc_macro::{
+    Delimiter,
+    Group,
+    Ident,
+    TokenStream,
+    TokenTree, //
 };
 
 /// Removes the `#[pin]` marks of a struct. No stand-in minds being moved while it is built.

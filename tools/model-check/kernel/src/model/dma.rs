@@ -2,7 +2,10 @@
 
 //! Streaming DMA through bounce buffers, so that a missing sync shows as wrong bytes.
 
-use crate::bindings::{dma_data_direction, ib_device, ib_sge, //
+use crate::bindings::{
+    dma_data_direction,
+    ib_device,
+    ib_sge, //
 };
 use core::cell::RefCell;
 
@@ -21,13 +24,18 @@ thread_local!(static MAPPINGS: RefCell<Vec<Option<Mapping>>> = RefCell::default(
 fn with<R>(address: u64, f: impl FnOnce(&mut Mapping) -> R) -> R {
     MAPPINGS.with_borrow_mut(|all| {
         let mapping = all.get_mut((address >> SHIFT) as usize);
-        f(mapping.and_then(Option::as_mut).expect("DMA that is not mapped"))
+        f(mapping
+            .and_then(Option::as_mut)
+            .expect("DMA that is not mapped"))
     })
 }
 
 fn with_idle<R>(address: u64, f: impl FnOnce(&mut Mapping) -> R) -> R {
     with(address, |mapping| {
-        assert!(!mapping.posted, "a buffer has two owners: the device holds it");
+        assert!(
+            !mapping.posted,
+            "a buffer has two owners: the device holds it"
+        );
         f(mapping)
     })
 }
@@ -41,11 +49,15 @@ pub(super) fn release(segment: ib_sge) {
 }
 
 pub(super) fn read(segment: ib_sge) -> Vec<u8> {
-    with(segment.addr, |m| m.bounce[..segment.length as usize].to_vec())
+    with(segment.addr, |m| {
+        m.bounce[..segment.length as usize].to_vec()
+    })
 }
 
 pub(super) fn write(segment: ib_sge, bytes: &[u8]) {
-    with(segment.addr, |m| m.bounce[..bytes.len()].copy_from_slice(bytes));
+    with(segment.addr, |m| {
+        m.bounce[..bytes.len()].copy_from_slice(bytes)
+    });
 }
 
 pub(super) fn check_for_leaks() {
@@ -62,10 +74,19 @@ pub mod verbs {
         64
     }
 
-    pub unsafe fn ib_dma_map_single(_: Device, cpu: *mut u8, len: usize, _: dma_data_direction) -> u64 {
+    pub unsafe fn ib_dma_map_single(
+        _: Device,
+        cpu: *mut u8,
+        len: usize,
+        _: dma_data_direction,
+    ) -> u64 {
         let (bounce, posted) = (vec![0xdd; len], false);
         MAPPINGS.with_borrow_mut(|all| {
-            all.push(Some(Mapping { cpu, bounce, posted }));
+            all.push(Some(Mapping {
+                cpu,
+                bounce,
+                posted,
+            }));
             (all.len() as u64 - 1) << SHIFT
         })
     }
@@ -79,7 +100,12 @@ pub mod verbs {
         MAPPINGS.with_borrow_mut(|all| all[(address >> SHIFT) as usize] = None);
     }
 
-    pub unsafe fn ib_dma_sync_single_for_cpu(_: Device, address: u64, len: usize, direction: dma_data_direction) {
+    pub unsafe fn ib_dma_sync_single_for_cpu(
+        _: Device,
+        address: u64,
+        len: usize,
+        direction: dma_data_direction,
+    ) {
         with_idle(address, |mapping| {
             if direction == dma_data_direction::DMA_FROM_DEVICE {
                 // SAFETY: The CPU's buffer is as long as the bounce buffer.
@@ -88,7 +114,12 @@ pub mod verbs {
         });
     }
 
-    pub unsafe fn ib_dma_sync_single_for_device(_: Device, address: u64, len: usize, direction: dma_data_direction) {
+    pub unsafe fn ib_dma_sync_single_for_device(
+        _: Device,
+        address: u64,
+        len: usize,
+        direction: dma_data_direction,
+    ) {
         with_idle(address, |mapping| {
             if direction == dma_data_direction::DMA_TO_DEVICE {
                 // SAFETY: The CPU's buffer is as long as the bounce buffer.

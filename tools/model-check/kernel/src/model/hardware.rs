@@ -2,9 +2,13 @@
 
 //! The queues of the model device, and what it does with them by itself.
 
-use super::{dma, task, //
+use super::{
+    dma,
+    task, //
 };
-use crate::{bindings::*, prelude::*, //
+use crate::{
+    bindings::*,
+    prelude::*, //
 };
 use std::collections::VecDeque;
 
@@ -34,15 +38,26 @@ pub enum Fault {
 
 impl Fault {
     pub const ALL: [Self; 11] = [
-        Self::RefuseSend, Self::RefuseReceive, Self::FailSend, Self::FailReceive,
-        Self::OverlongReceive, Self::RepeatCompletion, Self::LoseCompletion, Self::FailPoll,
-        Self::FailArm, Self::RefuseToFlush, Self::Freeze,
+        Self::RefuseSend,
+        Self::RefuseReceive,
+        Self::FailSend,
+        Self::FailReceive,
+        Self::OverlongReceive,
+        Self::RepeatCompletion,
+        Self::LoseCompletion,
+        Self::FailPoll,
+        Self::FailArm,
+        Self::RefuseToFlush,
+        Self::Freeze,
     ];
 
     /// Returns whether completions may now never be seen, so that only time-outs end the waits.
     pub fn loses_completions(self) -> bool {
         use Fault::*;
-        matches!(self, LoseCompletion | FailPoll | FailArm | RefuseToFlush | Freeze)
+        matches!(
+            self,
+            LoseCompletion | FailPoll | FailArm | RefuseToFlush | Freeze
+        )
     }
 }
 
@@ -261,7 +276,14 @@ impl Hardware {
     }
 
     /// Returns whether the completion reached the CQ.
-    fn complete(&mut self, qp: usize, id: u64, status: ib_wc_status, len: u32, freed: usize) -> bool {
+    fn complete(
+        &mut self,
+        qp: usize,
+        id: u64,
+        status: ib_wc_status,
+        len: u32,
+        freed: usize,
+    ) -> bool {
         let mut entry: ib_wc = pin_init::zeroed();
         (entry.__bindgen_anon_1.wr_id, entry.status, entry.byte_len) = (id, status, len);
         if status != SUCCESS {

@@ -2,11 +2,27 @@
 
 //! The model device, as a test sees it.
 
-use super::{dma, hardware::Hardware, task, Carried, Fault, Posted, Spin, Task, Totals, WaitQueue, //
+use super::{
+    dma,
+    hardware::Hardware,
+    task,
+    Carried,
+    Fault,
+    Posted,
+    Spin,
+    Task,
+    Totals,
+    WaitQueue, //
 };
-use crate::{bindings::*, ib, prelude::*, //
+use crate::{
+    bindings::*,
+    ib,
+    prelude::*, //
 };
-use core::cell::{Cell, RefCell, UnsafeCell, //
+use core::cell::{
+    Cell,
+    RefCell,
+    UnsafeCell, //
 };
 use std::rc::Rc;
 
@@ -43,7 +59,10 @@ impl Nic {
         (attrs.max_qp_wr, attrs.max_cqe, attrs.max_srq_wr) = (1 << 14, 1 << 15, 1 << 14);
         (attrs.max_send_sge, attrs.max_recv_sge, attrs.max_srq_sge) = (2, 1, 1);
         (attrs.max_srq, raw.num_comp_vectors) = (1, 1);
-        attrs.cq_caps = ib_cq_caps { max_cq_moderation_count: 64, max_cq_moderation_period: 64 };
+        attrs.cq_caps = ib_cq_caps {
+            max_cq_moderation_count: 64,
+            max_cq_moderation_period: 64,
+        };
         (ops.create_srq, ops.post_srq_recv, ops.destroy_srq) = (present, present, present);
         ops.modify_cq = present;
         raw.name[..5].copy_from_slice(b"model");
@@ -181,7 +200,9 @@ impl Nic {
 
     /// Takes the oldest message that has arrived, off the record.
     pub fn next_arrival(&self, qp: u32) -> Option<Vec<u8>> {
-        self.hardware.borrow_mut().qps[qp as usize].arrived.pop_front()
+        self.hardware.borrow_mut().qps[qp as usize]
+            .arrived
+            .pop_front()
     }
 
     /// Returns how many messages the peer has not been able to deliver.
@@ -192,6 +213,8 @@ impl Nic {
     /// Returns how many receives a QP can take.
     pub fn posted_receives(&self, qp: u32) -> usize {
         let hardware = self.hardware.borrow();
-        hardware.receives[hardware.qps[qp as usize].receives].posted.len()
+        hardware.receives[hardware.qps[qp as usize].receives]
+            .posted
+            .len()
     }
 }

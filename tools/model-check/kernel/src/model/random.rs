@@ -2,7 +2,9 @@
 
 //! Seeded choices.
 
-use core::{cell::Cell, ops::RangeInclusive, //
+use core::{
+    cell::Cell,
+    ops::RangeInclusive, //
 };
 
 /// SplitMix64.

@@ -5,8 +5,13 @@
 //! On real CPUs the next round can start before the last has returned. The layer's rounds hold
 //! one lock throughout, so that the later one only waits.
 
-use super::{task::{self, world, //
-}, Nic, Signal, //
+use super::{
+    task::{
+        self,
+        world, //
+    },
+    Nic,
+    Signal, //
 };
 use core::cell::RefCell;
 
@@ -41,7 +46,10 @@ fn serve(flags: Signal<Flags>, weight: i32, handler: api::Handler) {
         let Some(iop) = flags.get().listed else {
             return;
         };
-        flags.set_quietly(Flags { running: true, ..flags.get() });
+        flags.set_quietly(Flags {
+            running: true,
+            ..flags.get()
+        });
 
         world(|w| w.me().atomic += 1);
         // SAFETY: A poller is not freed until it has been disabled and this call has returned.
@@ -53,7 +61,10 @@ fn serve(flags: Signal<Flags>, weight: i32, handler: api::Handler) {
                 assert!(flags.listed.is_some(), "a full round left the list");
                 flags.listed.take_if(|_| flags.disabling);
             }
-            Flags { running: false, ..flags }
+            Flags {
+                running: false,
+                ..flags
+            }
         });
     }
 }
@@ -72,7 +83,12 @@ pub mod api {
     }
 
     pub unsafe fn irq_poll_init(iop: *mut irq_poll, weight: i32, handler: Option<Handler>) {
-        let idle = Flags { listed: None, disabling: false, disabled: false, running: false };
+        let idle = Flags {
+            listed: None,
+            disabling: false,
+            disabled: false,
+            running: false,
+        };
         let flags = Signal::new("the softirq", idle);
         // SAFETY: The caller passes room for one.
         unsafe { iop.write(irq_poll(flags.clone())) };
@@ -82,14 +98,20 @@ pub mod api {
     pub unsafe fn irq_poll_sched(iop: *mut irq_poll) {
         flags_of(iop).update(|flags| match flags.disabling {
             true => flags,
-            false => Flags { listed: Some(iop), ..flags },
+            false => Flags {
+                listed: Some(iop),
+                ..flags
+            },
         });
     }
 
     pub unsafe fn irq_poll_complete(iop: *mut irq_poll) {
         flags_of(iop).update(|flags| {
             assert!(flags.listed.is_some(), "a poller left the list twice");
-            Flags { listed: None, ..flags }
+            Flags {
+                listed: None,
+                ..flags
+            }
         });
     }
 
@@ -97,10 +119,16 @@ pub mod api {
         let flags = flags_of(iop);
         flags.update(|flags| {
             assert!(!flags.disabling, "disabling a poller twice never returns");
-            Flags { disabling: true, ..flags }
+            Flags {
+                disabling: true,
+                ..flags
+            }
         });
         flags.wait(|flags| flags.listed.is_none());
-        flags.update(|flags| Flags { disabled: true, ..flags });
+        flags.update(|flags| Flags {
+            disabled: true,
+            ..flags
+        });
         LEAVING.with_borrow_mut(|all| all.push((world(|w| w.current), flags)));
     }
 }

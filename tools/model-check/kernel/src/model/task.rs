@@ -2,11 +2,16 @@
 
 //! Tasks, their contexts, the clock, and the two schedulers.
 
-use super::{Random, Signal, WaitQueue, //
+use super::{
+    Random,
+    Signal,
+    WaitQueue, //
 };
 use crate::time::Jiffies;
 use core::cell::RefCell;
-use generator::{Generator, Gn, //
+use generator::{
+    Generator,
+    Gn, //
 };
 
 /// In words.
@@ -125,7 +130,9 @@ impl World {
             }
         }
         let speed = |task: &State| usize::from(task.can_run()) * task.speed;
-        let mut left = random.bits().checked_rem(self.tasks.iter().map(speed).sum::<usize>() as u64)?;
+        let mut left = random
+            .bits()
+            .checked_rem(self.tasks.iter().map(speed).sum::<usize>() as u64)?;
         self.tasks.iter().position(|task| {
             let (rest, found) = left.overflowing_sub(speed(task) as u64);
             left = rest;
@@ -164,7 +171,10 @@ pub fn run_with_loom(preemptions: usize, body: impl Fn() + Send + Sync + 'static
     loom.expect_explicit_explore = true;
     loom.check(move || {
         let tasks = vec![State::default()];
-        WORLD.set(World { tasks, ..World::default() });
+        WORLD.set(World {
+            tasks,
+            ..World::default()
+        });
         body();
         end_task();
     });

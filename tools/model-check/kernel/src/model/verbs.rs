@@ -2,11 +2,43 @@
 
 //! The C verbs, on the model device.
 
-use super::{dma, hardware::{Cq, Hardware, Qp, Receives, //
-}, task::might_sleep, Carried, Fault, Nic, Posted, //
+use super::{
+    dma,
+    hardware::{
+        Cq,
+        Hardware,
+        Qp,
+        Receives, //
+    },
+    task::might_sleep,
+    Carried,
+    Fault,
+    Nic,
+    Posted, //
 };
-use crate::{bindings::{comp_handler, completion, event_handler, ib_cq, ib_cq_init_attr, ib_device, ib_pd, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_rdma_wr, ib_recv_wr, ib_reg_wr, ib_send_wr, ib_srq, ib_srq_attr, ib_srq_init_attr, ib_wc, self as c, //
-}, prelude::*, //
+use crate::{
+    bindings::{
+        self as c, //
+        comp_handler,
+        completion,
+        event_handler,
+        ib_cq,
+        ib_cq_init_attr,
+        ib_device,
+        ib_pd,
+        ib_qp,
+        ib_qp_attr,
+        ib_qp_init_attr,
+        ib_rdma_wr,
+        ib_recv_wr,
+        ib_reg_wr,
+        ib_send_wr,
+        ib_srq,
+        ib_srq_attr,
+        ib_srq_init_attr,
+        ib_wc,
+    },
+    prelude::*, //
 };
 use core::slice;
 use std::collections::VecDeque;
@@ -65,7 +97,14 @@ pub unsafe fn ib_dealloc_pd_user(pd: *mut ib_pd, _: Unused) -> c_int {
     0
 }
 
-pub unsafe fn __ib_create_cq(_: *mut ib_device, handler: comp_handler, _: event_handler, context: *mut c_void, attr: &ib_cq_init_attr, _: *const u8) -> *mut ib_cq {
+pub unsafe fn __ib_create_cq(
+    _: *mut ib_device,
+    handler: comp_handler,
+    _: event_handler,
+    context: *mut c_void,
+    attr: &ib_cq_init_attr,
+    _: *const u8,
+) -> *mut ib_cq {
     slow(1, |hardware| {
         let (cqe, index) = (attr.cqe as c_int, hardware.cqs.len());
         let cq = hardware.cqs.push_mut(Cq {
@@ -131,7 +170,11 @@ fn new_receives(hardware: &mut Hardware, depth: u32) -> usize {
     hardware.receives.len() - 1
 }
 
-pub unsafe fn ib_create_qp_kernel(_: *mut ib_pd, attr: &mut ib_qp_init_attr, _: *const u8) -> *mut ib_qp {
+pub unsafe fn ib_create_qp_kernel(
+    _: *mut ib_pd,
+    attr: &mut ib_qp_init_attr,
+    _: *const u8,
+) -> *mut ib_qp {
     if attr.cap.max_inline_data > Nic::get().profile.max_inline {
         return EINVAL.to_ptr();
     }
@@ -185,7 +228,10 @@ pub unsafe fn ib_destroy_qp_user(qp: *mut ib_qp, _: Unused) -> c_int {
     slow(-1, |hardware| {
         let qp = &mut hardware.qps[at(qp).index];
         qp.raw = None;
-        qp.sends.drain(..).chain(qp.taken.take()).for_each(|request| request.release());
+        qp.sends
+            .drain(..)
+            .chain(qp.taken.take())
+            .for_each(|request| request.release());
         if !qp.shares {
             drop_receives(&mut hardware.receives[qp.receives]);
         }
@@ -194,12 +240,19 @@ pub unsafe fn ib_destroy_qp_user(qp: *mut ib_qp, _: Unused) -> c_int {
 }
 
 fn drop_receives(receives: &mut Receives) {
-    receives.posted.drain(..).for_each(|request| request.release());
+    receives
+        .posted
+        .drain(..)
+        .for_each(|request| request.release());
 }
 
 pub unsafe fn wait_for_completion_timeout(reached: *mut completion, mut left: c_ulong) -> c_ulong {
     let nic = Nic::get();
-    while left != 0 && !slow(0, |hardware| hardware.qps[at(reached).qp].last_receive_reached) {
+    while left != 0
+        && !slow(0, |hardware| {
+            hardware.qps[at(reached).qp].last_receive_reached
+        })
+    {
         left = nic.last_receive.wait_for_event(left);
     }
     left
@@ -207,7 +260,12 @@ pub unsafe fn wait_for_completion_timeout(reached: *mut completion, mut left: c_
 
 pub unsafe fn complete(_: *mut completion) {}
 
-pub unsafe fn ib_create_srq_user(_: *mut ib_pd, attr: &mut ib_srq_init_attr, _: Unused, _: Unused) -> *mut ib_srq {
+pub unsafe fn ib_create_srq_user(
+    _: *mut ib_pd,
+    attr: &mut ib_srq_init_attr,
+    _: Unused,
+    _: Unused,
+) -> *mut ib_srq {
     let index = slow(1, |hardware| new_receives(hardware, attr.attr.max_wr));
     Box::into_raw(Box::new(ib_srq { index }))
 }
@@ -215,7 +273,9 @@ pub unsafe fn ib_create_srq_user(_: *mut ib_pd, attr: &mut ib_srq_init_attr, _: 
 pub unsafe fn ib_destroy_srq_user(srq: *mut ib_srq, _: Unused) -> c_int {
     // SAFETY: It came from a box.
     let srq = unsafe { Box::from_raw(srq) };
-    slow(-1, |hardware| drop_receives(&mut hardware.receives[srq.index]));
+    slow(-1, |hardware| {
+        drop_receives(&mut hardware.receives[srq.index])
+    });
     0
 }
 
@@ -253,7 +313,8 @@ fn read_send(wr: *const ib_send_wr, limits: c::ib_qp_cap, totals: &mut super::To
                 Some(segment) if has(c::ib_send_flags_IB_SEND_INLINE) => {
                     assert!(len <= limits.max_inline_data);
                     // SAFETY: An inline segment has a CPU address.
-                    let bytes = unsafe { slice::from_raw_parts(segment.addr as *const u8, len as usize) };
+                    let bytes =
+                        unsafe { slice::from_raw_parts(segment.addr as *const u8, len as usize) };
                     Some(Carried::Message(bytes.to_vec()))
                 }
                 Some(_) => None,
@@ -263,12 +324,19 @@ fn read_send(wr: *const ib_send_wr, limits: c::ib_qp_cap, totals: &mut super::To
     Posted {
         id: header.__bindgen_anon_1.wr_id,
         signalled: has(c::ib_send_flags_IB_SEND_SIGNALED),
-        segment: content.is_none().then(|| segments[0]).inspect(|&s| dma::hold(s)),
+        segment: content
+            .is_none()
+            .then(|| segments[0])
+            .inspect(|&s| dma::hold(s)),
         content,
     }
 }
 
-pub unsafe fn ib_post_send(qp: *mut ib_qp, mut wr: *const ib_send_wr, refused: *mut *const ib_send_wr) -> c_int {
+pub unsafe fn ib_post_send(
+    qp: *mut ib_qp,
+    mut wr: *const ib_send_wr,
+    refused: *mut *const ib_send_wr,
+) -> c_int {
     Nic::get().step(|hardware| {
         while !wr.is_null() {
             if hardware.strikes(Fault::RefuseSend) {
@@ -277,9 +345,13 @@ pub unsafe fn ib_post_send(qp: *mut ib_qp, mut wr: *const ib_send_wr, refused: *
             }
             let qp = &mut hardware.qps[at(qp).index];
             assert!(qp.state >= c::ib_qp_state_IB_QPS_RTS, "a send before RTS");
-            assert!(qp.occupied < qp.limits.max_send_wr as usize, "a send queue overran");
+            assert!(
+                qp.occupied < qp.limits.max_send_wr as usize,
+                "a send queue overran"
+            );
             qp.occupied += 1;
-            qp.sends.push_back(read_send(wr, qp.limits, &mut hardware.totals));
+            qp.sends
+                .push_back(read_send(wr, qp.limits, &mut hardware.totals));
             wr = at(wr).next;
         }
         hardware.totals.send_doorbells += 1;
@@ -287,14 +359,22 @@ pub unsafe fn ib_post_send(qp: *mut ib_qp, mut wr: *const ib_send_wr, refused: *
     })
 }
 
-fn post_receives(hardware: &mut Hardware, index: usize, mut wr: *const ib_recv_wr, refused: *mut *const ib_recv_wr) -> c_int {
+fn post_receives(
+    hardware: &mut Hardware,
+    index: usize,
+    mut wr: *const ib_recv_wr,
+    refused: *mut *const ib_recv_wr,
+) -> c_int {
     while !wr.is_null() {
         if hardware.strikes(Fault::RefuseReceive) {
             *at(refused) = wr;
             return ENOMEM.to_errno();
         }
         let (receives, segment) = (&mut hardware.receives[index], *at(at(wr).sg_list));
-        assert!(receives.posted.len() < receives.depth, "a receive queue overran");
+        assert!(
+            receives.posted.len() < receives.depth,
+            "a receive queue overran"
+        );
         dma::hold(segment);
         receives.posted.push_back(Posted {
             id: at(wr).__bindgen_anon_1.wr_id,
@@ -309,10 +389,19 @@ fn post_receives(hardware: &mut Hardware, index: usize, mut wr: *const ib_recv_w
     0
 }
 
-pub unsafe fn ib_post_recv(qp: *mut ib_qp, wr: *const ib_recv_wr, refused: *mut *const ib_recv_wr) -> c_int {
-    Nic::get().step(|hardware| post_receives(hardware, hardware.qps[at(qp).index].receives, wr, refused))
+pub unsafe fn ib_post_recv(
+    qp: *mut ib_qp,
+    wr: *const ib_recv_wr,
+    refused: *mut *const ib_recv_wr,
+) -> c_int {
+    Nic::get()
+        .step(|hardware| post_receives(hardware, hardware.qps[at(qp).index].receives, wr, refused))
 }
 
-pub unsafe fn ib_post_srq_recv(srq: *mut ib_srq, wr: *const ib_recv_wr, refused: *mut *const ib_recv_wr) -> c_int {
+pub unsafe fn ib_post_srq_recv(
+    srq: *mut ib_srq,
+    wr: *const ib_recv_wr,
+    refused: *mut *const ib_recv_wr,
+) -> c_int {
     Nic::get().step(|hardware| post_receives(hardware, at(srq).index, wr, refused))
 }

@@ -2,7 +2,11 @@
 
 //! What tasks wait on.
 
-use super::task::{self, world, Sleep, World, //
+use super::task::{
+    self,
+    world,
+    Sleep,
+    World, //
 };
 use crate::time::Jiffies;
 use core::cell::Cell;
@@ -63,7 +67,12 @@ impl WaitQueue {
         world(|w| {
             w.arrivals += 1;
             let (queue, arrival) = (self.clone(), w.arrivals);
-            w.me().sleep = Some(Sleep { queue, deadline, expects_event, arrival });
+            w.me().sleep = Some(Sleep {
+                queue,
+                deadline,
+                expects_event,
+                arrival,
+            });
         });
         task::suspend();
         world(|w| match w.me().timed_out {

@@ -7,12 +7,20 @@
 //! orderings allow. They cannot be loom's from the start, because `new` is `const`.
 
 use crate::model;
-use core::{cell::{Cell, OnceCell, //
-}, sync::atomic::Ordering, //
+use core::{
+    cell::{
+        Cell,
+        OnceCell, //
+    },
+    sync::atomic::Ordering, //
 };
 use loom::sync::atomic::AtomicU64;
 
-pub use Ordering::{Acquire, Relaxed, Release, SeqCst as Full, //
+pub use Ordering::{
+    Acquire,
+    Relaxed,
+    Release,
+    SeqCst as Full, //
 };
 
 pub trait Word: Copy + Into<u64> {
@@ -49,7 +57,10 @@ pub type AtomicFlag = Atomic<bool>;
 
 impl<T: Word> Atomic<T> {
     pub const fn new(value: T) -> Self {
-        Self { value: Cell::new(value), weak: OnceCell::new() }
+        Self {
+            value: Cell::new(value),
+            weak: OnceCell::new(),
+        }
     }
 
     pub fn load(&self, ordering: Ordering) -> T {
@@ -92,7 +103,12 @@ impl<T: Word> Atomic<T> {
         old
     }
 
-    fn update(&self, set: Ordering, get: Ordering, to: impl Fn(u64) -> Option<u64>) -> Result<T, T> {
+    fn update(
+        &self,
+        set: Ordering,
+        get: Ordering,
+        to: impl Fn(u64) -> Option<u64>,
+    ) -> Result<T, T> {
         let to = |old| to(old).map(T::cut);
         if let Some(weak) = self.weak() {
             let old = model::switch(|| weak.fetch_update(set, get, |old| to(old).map(T::into)));

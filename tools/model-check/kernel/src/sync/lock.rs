@@ -2,11 +2,22 @@
 
 //! Locks and condition variables, which check the context that they are used in.
 
-use crate::{model::{self, Signal, Spin, SpinHeld, WaitQueue, //
-}, time::Jiffies, //
+use crate::{
+    model::{
+        self,
+        Signal,
+        Spin,
+        SpinHeld,
+        WaitQueue, //
+    },
+    time::Jiffies, //
 };
-use core::{cell::UnsafeCell, ops::{Deref, DerefMut, //
-}, //
+use core::{
+    cell::UnsafeCell,
+    ops::{
+        Deref,
+        DerefMut, //
+    }, //
 };
 
 /// How a [`Lock`] keeps others out.
@@ -138,20 +149,28 @@ impl CondVar {
 
 #[macro_export]
 macro_rules! new_condvar {
-    ($name:literal) => { $crate::sync::CondVar::new($name) };
+    ($name:literal) => {
+        $crate::sync::CondVar::new($name)
+    };
 }
 
 #[macro_export]
 macro_rules! new_mutex {
-    ($data:expr, $name:literal) => { $crate::sync::Mutex::new($data, $name) };
+    ($data:expr, $name:literal) => {
+        $crate::sync::Mutex::new($data, $name)
+    };
 }
 
 #[macro_export]
 macro_rules! new_spinlock {
-    ($data:expr, $name:literal) => { $crate::sync::SpinLock::new($data, $name) };
+    ($data:expr, $name:literal) => {
+        $crate::sync::SpinLock::new($data, $name)
+    };
 }
 
 #[macro_export]
 macro_rules! new_spinlock_bh {
-    ($data:expr, $name:literal) => { $crate::sync::SpinLockBh::new($data, $name) };
+    ($data:expr, $name:literal) => {
+        $crate::sync::SpinLockBh::new($data, $name)
+    };
 }

@@ -19,12 +19,15 @@ log_mark()
 
 # Prints errors and splats since the mark, and warnings about SMC or RDMA. Other
 # warnings are left out: a busy host makes its guests warn about their clocks.
+# So are KCSAN's reports of races between two functions outside the layer.
 log_complaints()
 {
 	dmesg -r | awk -v marker="$log_marker" -v allowed="$1" '
 		BEGIN { level = 7 }
 		index($0, marker) { found = "" }
-		$0 ~ allowed { next }
+		/BUG: KCSAN:/ { in_race = !/ (smc_wr_|_R|rust_helper_)/ }
+		/ ==========/ { in_race = 0; next }
+		in_race || $0 ~ allowed { next }
 		/^<[0-9]+>/ { level = substr($0, 2, index($0, ">") - 2) % 8 }
 		level < 4 || /WARNING:|BUG:|Call Trace:/ ||
 		level == 4 && /smc|SMC|rxe|ib_test|infiniband|rust/ { found = found $0 "\n" }

@@ -13,7 +13,7 @@
 
 /* A no-op with "SMC" and @n as its operand, for an emulator to watch for. */
 #ifdef __x86_64__
-#define MARK(n) asm volatile(".balign 8; .byte 0x0f, 0x1f, 0x80, 0x53, 0x4d, 0x43, " #n)
+#define MARK(n) ({ asm volatile(".balign 8; .byte 0x0f, 0x1f, 0x80, 0x53, 0x4d, 0x43, " #n); })
 #else
 #define MARK(n)
 #endif

@@ -103,7 +103,8 @@ case_flood()
 
 	smc_traffic pair "$(server_addr)" --port 7610 --count 50
 	expect 4 groups "$OURS"
-	[ "$(gauges 'link-*' flooding s0 | sort | xargs)" = "0 1" ] || die "both links count as floods"
+	[ "$(gauges 'link-*' flooding s0 | sort | xargs)" = "0 1" ] ||
+		die "both links count as floods"
 	device_fault s0 clear
 	load_finish local
 }

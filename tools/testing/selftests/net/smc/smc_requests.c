@@ -237,7 +237,7 @@ static void read_text(const char *path, struct text *text)
 	close(fd);
 }
 
-static void usage(void)
+static void exit_with_usage(void)
 {
 	errx(EXIT_USAGE, "usage: ADDR PORT REQUEST REPLY [options]; see the README");
 }
@@ -272,10 +272,10 @@ int main(int argc, char **argv)
 		else if (key == 'f')
 			faulty = true;
 		else
-			usage();
+			exit_with_usage();
 	}
 	if (argc - optind != 4)
-		usage();
+		exit_with_usage();
 	argv += optind;
 	if (inet_pton(AF_INET, argv[0], &addr.sin_addr) != 1)
 		errx(EXIT_USAGE, "'%s' is not an IPv4 address", argv[0]);

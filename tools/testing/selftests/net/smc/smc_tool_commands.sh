@@ -185,7 +185,8 @@ case_run_counts_its_own()
 	said "saw no connection"
 	exits 0 ip netns exec client redis-cli -h "$(server_addr)" ping
 	server_stop
-	said "6 of 7 connections used SMC-R, and 1 fell" "1 .* as server: the other end did not offer"
+	said "6 of 7 connections used SMC-R, and 1 fell" \
+		"1 .* as server: the other end did not offer"
 }
 
 case_run_against_tcp()

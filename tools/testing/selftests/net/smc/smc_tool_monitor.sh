@@ -15,7 +15,6 @@ here=$(dirname "$(readlink -f "$0")")
 CLIENT=$(device_name c0)
 SERVER=$(device_name s0)
 FILES=$COUNTERS_DIR/$CLIENT
-LOC_PROT_ERR=4
 
 # value FILE NAME
 value()
@@ -97,7 +96,8 @@ case_counters()
 	! grep -vxFf "$scratch/prometheus" "$scratch/lines" || die "those metrics are missing"
 
 	cp "$scratch/interval=0" "$scratch/said"
-	said "in all  *$(value "$link" send_requests) sends, $(value "$link" write_requests) writes" \
+	said "in all  *$(value "$link" send_requests) sends, " \
+		" sends, $(value "$link" write_requests) writes" \
 		"0 of 2 slots in use" "per doorbell  *[1-9]" "slot waits  *[1-9][0-9]* <=" \
 		"errors  *none"
 	never_said "$SERVER"
@@ -191,7 +191,8 @@ case_errors()
 	tool 0 "" stat --json -i 0 "$CLIENT"
 	said '"local_protection": 1'
 	tool 0 "" stat --prometheus
-	said "^smc_wr_device_completion_errors_total{device=\"$CLIENT\",status=\"local_protection\"} 1$"
+	labels="device=\"$CLIENT\",status=\"local_protection\""
+	said "^smc_wr_device_completion_errors_total{$labels} 1$"
 }
 
 case_odd_name()
@@ -201,7 +202,8 @@ case_odd_name()
 	escaped='A\"b\\x5c}\\x1b[m\\xff\\x0a$x'
 	rewire 1
 	rdma dev set "$CLIENT" name "$odd"
-	trap 'rdma dev set "$odd" name "$CLIENT"' EXIT
+	# shellcheck disable=SC2016 # it is expanded at the end
+	on_exit 'rdma dev set "$odd" name "$CLIENT"'
 	traffic --size 4097
 	for command in doctor "stat -i 0" "top -n 1 -i 0.01" steer; do
 		# shellcheck disable=SC2086 # several words

@@ -13,13 +13,12 @@ TRACING=/sys/kernel/tracing
 # A buffer of our own, so that another user's tracing is left alone.
 BUFFER=$TRACING/instances/smc_selftest
 EVENTS=$BUFFER/events/smc_wr
-LOC_PROT_ERR=4
 
 buffer_add()
 {
 	[ -d $TRACING/instances ] || mount -t tracefs none $TRACING
 	mkdir $BUFFER
-	trap 'stop_background; rmdir $BUFFER' EXIT
+	on_exit "rmdir $BUFFER"
 	echo 4096 >$BUFFER/buffer_size_kb
 }
 
