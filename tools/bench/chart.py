@@ -33,7 +33,9 @@ def svg(results: Results) -> str:
         y = TOP + ROW * workloads.index(workload) + BAR * list(SERIES).index(against)
         size = f'width="{ratio * scale:.1f}" height="{BAR - 1}"'
         shapes.append(f'<rect x="{x}" y="{y}" {size} fill="{SERIES[against][1]}"/>')
-        shapes.append(_text(x + max(ratio, 1) * scale + 4, y + 9, f"{ratio:.2f}", ' font-size="10"'))
+        shapes.append(
+            _text(x + max(ratio, 1) * scale + 4, y + 9, f"{ratio:.2f}", ' font-size="10"')
+        )
         if against == "c":
             shapes.append(_text(x - 6, y + 15, workload, ' text-anchor="end"'))
     for index, device in enumerate(DEVICES):

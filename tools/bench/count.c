@@ -4,7 +4,7 @@
  * the marks of the selftests' meter.c. At each closing mark it appends a line
  * of "address:instructions:runs" words to the file "counts".
  *
- * Debian ships no qemu-plugin.h. PLUGIN_API is 1 for QEMU 7, and 2 from QEMU 9.
+ * PLUGIN_API is 1 for QEMU 7, and 2 from QEMU 9.
  */
 
 #include <inttypes.h>
@@ -12,20 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plugin_api.h"
+
 #define MARK		"\x0f\x1f\x80SMC"
 #define MARK_SIZE	7
-
-size_t qemu_plugin_tb_n_insns(const void *tb);
-uint64_t qemu_plugin_tb_vaddr(const void *tb);
-void *qemu_plugin_tb_get_insn(const void *tb, size_t index);
-size_t qemu_plugin_insn_size(const void *insn);
-void *qemu_plugin_insn_haddr(const void *insn);
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*cb)(uint64_t, void *));
-void qemu_plugin_register_vcpu_tb_exec_inline(void *tb, int add, void *counter, uint64_t amount);
-void qemu_plugin_register_vcpu_tb_exec_cb(void *tb, void (*cb)(unsigned int, void *), int flags,
-					  void *data);
-void qemu_plugin_register_vcpu_insn_exec_cb(void *insn, void (*cb)(unsigned int, void *), int flags,
-					    void *data);
 
 struct block {
 	uint64_t address;

@@ -118,7 +118,8 @@ def run(job: Job, base: Guest) -> list[Sample]:
         ).run()
         outcome.check(quote_output=True)
         symbols = "".join(
-            path.read_text() for path in (base.image.directory / "System.map", Path(share, "kallsyms"))
+            path.read_text()
+            for path in (base.image.directory / "System.map", Path(share, "kallsyms"))
         )
 
     samples = job.parse(outcome.output)

@@ -68,7 +68,9 @@ class Profile:
 
 def read(symbols: str, counts: str) -> list[Profile]:
     """The windows in the plugin's output, given the text of System.map and kallsyms."""
-    table = sorted((int(at, 16), f"{module}:{name}") for at, name, module in SYMBOL.findall(symbols))
+    table = sorted(
+        (int(at, 16), f"{module}:{name}") for at, name, module in SYMBOL.findall(symbols)
+    )
     table.insert(0, (0, "user:"))
     starts = [start for start, _ in table]
 

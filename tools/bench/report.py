@@ -66,7 +66,9 @@ def memory(results: Results) -> str:
         for build in results.builds(device, IDLE):
             row = [device, build, f"{results.median(device, build, IDLE, 'memory') / 1024:,.0f}"]
             try:
-                few, many = (results.median(device, build, f"groups-{n}", "memory") for n in (8, 80))
+                few, many = (
+                    results.median(device, build, f"groups-{n}", "memory") for n in (8, 80)
+                )
                 rows.append([*row, f"{(many - few) / 72 / 1024:,.0f}"])
             except LookupError:
                 rows.append([*row, "-"])
@@ -77,7 +79,13 @@ def memory(results: Results) -> str:
 def targets(verdicts: Sequence[Verdict]) -> str:
     """A row for each verdict."""
     rows = (
-        [v.device, v.name, f"{v.value:.3f}", f"{v.relation} {v.limit:g}", "met" if v.met else "MISSED"]
+        [
+            v.device,
+            v.name,
+            f"{v.value:.3f}",
+            f"{v.relation} {v.limit:g}",
+            "met" if v.met else "MISSED",
+        ]
         for v in verdicts
     )
     return _table(["device", "figure", "value", "target", ""], rows, 2)

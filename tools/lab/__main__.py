@@ -3,7 +3,22 @@
 
 import sys
 
-from lab import (analyzer, apply, cli, cross, deb, deb_trial, demo, dist, docs, drivers, series, soak, testing, vm)
+from lab import (
+    analyzer,
+    apply,
+    cli,
+    cross,
+    deb,
+    deb_trial,
+    demo,
+    dist,
+    docs,
+    drivers,
+    series,
+    soak,
+    testing,
+    vm,
+)
 
 TARGETS = {
     "run": demo.main,

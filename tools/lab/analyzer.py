@@ -34,7 +34,9 @@ def graft(crate: Path, repo: Path, files: Collection[str]) -> None:
         parent = module.parent.with_suffix(".rs") if module.parent.name else Path("lib.rs")
         if module.suffix != ".rs" or parent in ours:
             continue
-        declaring = crate / parent if (crate / parent).exists() else crate / module.parent / "mod.rs"
+        declaring = (
+            crate / parent if (crate / parent).exists() else crate / module.parent / "mod.rs"
+        )
         # With #[path] on the module itself, its own modules would be sought beside its file.
         directory = json.dumps(str(repo / KERNEL_CRATE / module.parent), ensure_ascii=False)
         name, text = module.stem, declaring.read_text()

@@ -58,7 +58,13 @@ def _add_programs(archive: Archive, selftests: Path, extra: Sequence[Path]) -> N
     archive.copy(unwinder, Path(unwinder))
 
 
-def make(image: Image, selftests: Path, settings: Mapping[str, str], command: str | None, programs: Sequence[Path] = ()) -> bytes:
+def make(
+    image: Image,
+    selftests: Path,
+    settings: Mapping[str, str],
+    command: str | None,
+    programs: Sequence[Path] = (),
+) -> bytes:
     """An initramfs whose init exports `settings`, then runs `command` or else a shell."""
     archive = Archive()
     _add_programs(archive, selftests, programs)

@@ -64,7 +64,9 @@ def _run(guest: Guest, commands: Sequence[str]) -> list[Result]:
 def quick(workshop: Workshop) -> list[Result]:
     """The same few steps every time."""
     guest = workshop.guest("debug", "rust", None)
-    return _run(guest, list(itertools.islice(steps(guest.selftests, "debug", QUICK_SEED), QUICK_STEPS)))
+    return _run(
+        guest, list(itertools.islice(steps(guest.selftests, "debug", QUICK_SEED), QUICK_STEPS))
+    )
 
 
 def main(options: Options) -> int:

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
-# shellcheck disable=SC2034 # lib_log.sh reads log_expected
+# shellcheck disable=SC2034,SC2154 # it shares variables with the other libraries
 # For faults that a connection need not survive. It must still deliver exactly
 # what was sent or report an error, and the next connection must work.
 # The tests source lib_local.sh first.

@@ -17,7 +17,7 @@ verbs_fail()
 		rewire 1
 		[ -z "${2:-}" ] || queue_depths "$2"
 		device_fault "$1" setup $nth
-		may_not_connect
+		may_not_connect --size 1,4097
 		device_reached "$1" faults 1 || break
 		next_connection_works
 	done
@@ -32,12 +32,12 @@ registration_meets()
 {
 	log_expected=$LOG_FAULTY
 	rewire 1
-	traffic
+	traffic --size 1
 	smc_sysctl rmem $((512 * KIB))
 	device_fault c0 "$@"
 	read_clock
 	began=$now
-	may_not_connect
+	may_not_connect --size 1,4097
 	read_clock
 	echo "connect() returned after $((now - began)) s"
 	device_reached c0 faults 1 || die "the fault did not strike"
@@ -54,7 +54,7 @@ case_long_message_refused()
 {
 	log_expected=$LOG_FAULTY
 	rewire 1
-	traffic
+	traffic --size 1
 	cable_add 1
 	port_add_quietly SMCCLIENT c1 client
 	device_fault s0 post_send 1

@@ -13,7 +13,7 @@ here=$(dirname "$(readlink -f "$0")")
 netem()
 {
 	rewire 1
-	traffic
+	traffic --size 1
 	tc -n client qdisc add dev c0 root netem "$@"
 	tc -n server qdisc add dev s0 root netem "$@"
 	smc_traffic pair "$(server_addr)" --mode duplex --conns 4 --size 1,4097,32769 --count 3

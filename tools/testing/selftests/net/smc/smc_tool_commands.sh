@@ -115,7 +115,9 @@ case_setup_and_undo()
 	said "nothing to undo"
 	tool 1 server doctor
 	said "peers need the EID FOREIGN$"
-	! device_exists c0 && ! device_exists s0 || die "undo left a device"
+	if device_exists c0 || device_exists s0; then
+		die "undo left a device"
+	fi
 	must_fail "File exists" smc_ctl pnet add LEFT ib foreign
 	smc_ctl pnet del LEFT
 	smc_ctl eid del FOREIGN

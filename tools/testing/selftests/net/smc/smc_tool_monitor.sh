@@ -32,7 +32,7 @@ only_counters()
 find_link()
 {
 	set -- "$FILES"/link-*
-	[ $# = 1 ] && [ -e "$1" ] || die "not one link: $*"
+	[ -e "$*" ] || die "not one link: $*"
 	link=$1 qpn=${1##*-}
 }
 
@@ -195,6 +195,7 @@ case_errors()
 	said "^smc_wr_device_completion_errors_total{$labels} 1$"
 }
 
+# shellcheck disable=SC2016 # the dollar signs are not for now
 case_odd_name()
 {
 	odd=$(printf 'A"b\\}\033[m\377\n$x')
@@ -202,7 +203,6 @@ case_odd_name()
 	escaped='A\"b\\x5c}\\x1b[m\\xff\\x0a$x'
 	rewire 1
 	rdma dev set "$CLIENT" name "$odd"
-	# shellcheck disable=SC2016 # it is expanded at the end
 	on_exit 'rdma dev set "$odd" name "$CLIENT"'
 	traffic --size 4097
 	for command in doctor "stat -i 0" "top -n 1 -i 0.01" steer; do
