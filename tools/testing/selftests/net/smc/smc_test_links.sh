@@ -9,13 +9,19 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_links.sh
 . "$here/lib_links.sh"
 
-# add_link PNETID NETDEV NAMESPACE: the last port that the second link lacks.
-# The keys of the connections' buffers travel in long SMC-Rv2 messages.
+# add_link PORT PORT: each is "PNETID NETDEV NAMESPACE", and the second asks for
+# the link. The keys of the connections' buffers travel in long SMC-Rv2 messages.
 add_link()
 {
+	rewire 1
 	load_start --conns 8 --size 64,4097 --count 2
 	expect 2 groups "type=single .*$OURS"
-	port_add "$@"
+	wait_for "the refused second link to go" has 2 links 'device=.*_[cs][01] '
+	cable_add 1
+	# shellcheck disable=SC2086 # it holds several words
+	port_add_quietly $1
+	# shellcheck disable=SC2086
+	port_add $2
 	wait_for_two_links
 	load_finish local
 
@@ -24,21 +30,8 @@ add_link()
 	load_finish local
 }
 
-case_add_link_by_server()
-{
-	rewire 1
-	cable_add 1
-	port_add_quietly SMCCLIENT c1 client
-	add_link SMCSERVER s1 server
-}
-
-case_add_link_by_client()
-{
-	rewire 1
-	cable_add 1
-	port_add_quietly SMCSERVER s1 server
-	add_link SMCCLIENT c1 client
-}
+case_add_link_by_server() { add_link "SMCCLIENT c1 client" "SMCSERVER s1 server"; }
+case_add_link_by_client() { add_link "SMCSERVER s1 server" "SMCCLIENT c1 client"; }
 
 case_failover_client_port() { failover ip -n client link set c0 down; }
 case_failover_server_port() { failover ip -n server link set s0 down; }
