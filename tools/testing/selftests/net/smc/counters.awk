@@ -4,7 +4,7 @@
 # "name value" lines, of any number of devices. The variable "scope" is one of:
 #   local   both ends are on this machine, and nothing went wrong
 #   peer    one end is, and nothing went wrong
-#   faulty  a link was taken away, so requests may have failed
+#   faulty  a link was taken away, so verbs and requests may have failed
 
 function expect(holds, complaint)
 {
@@ -38,8 +38,8 @@ END {
 	at_most("recv_doorbells", now["recv_requests"], "recv_requests")
 	at_most("recv_completions", now["recv_requests"], "recv_requests")
 
-	count = split("rx_unknown_type rx_bad_length stray_completions poll_errors slot_timeouts" \
-		      (scope == "faulty" ? "" : " post_errors"), names)
+	count = split("rx_unknown_type rx_bad_length stray_completions slot_timeouts" \
+		      (scope == "faulty" ? "" : " post_errors poll_errors"), names)
 	for (i = 1; i <= count; i++) {
 		expect(names[i] in now, names[i] " is missing")
 		expect(!now[names[i]], names[i] " is " now[names[i]])

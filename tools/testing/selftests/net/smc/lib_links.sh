@@ -23,13 +23,21 @@ two_links_under_load()
 	expect 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
 }
 
+# Runs COMMAND..., and waits until the link c0-s0 has gone. SMC may make another.
+break_link()
+{
+	broken=$(smc_ctl links | sed -n 's/^\(.* device=.*_[cs]0 \).*/\1/p')
+	[ -n "$broken" ] || die "there is no link to break"
+	"$@"
+	wait_for "the broken link to go" has 0 links "$broken"
+}
+
 # failover COMMAND...: the command breaks the link c0-s0.
 failover()
 {
 	two_links_under_load
 	log_expected='_[cs]0.*(non-flush error status|taking the link down)'
-	"$@"
-	wait_for "the broken link to go" has 0 links 'device=.*_[cs]0 '
+	break_link "$@"
 	wait_for "the connections to move" has 2 links 'device=.*_[cs]1 state=active conns=4'
 	load_finish faulty
 }

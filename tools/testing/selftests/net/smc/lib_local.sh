@@ -34,6 +34,8 @@ unwire()
 	[ "${case_status:-}" != 0 ] || wait_for "the connections to close" is_idle SMC
 	wire_down
 	wait_for "the link groups to go" has 0 groups "$OURS"
+	# The server may still have been talking to a device that went first.
+	log_excuse 'a send failed: transport retry counter exceeded'
 }
 
 # rewire 1|2: a wiring that has carried nothing, so new link groups and counters.

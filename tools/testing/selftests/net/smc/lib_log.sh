@@ -4,6 +4,7 @@
 
 # What net/smc reports at warning level when all is well.
 LOG_ROUTINE='(adding|removing) ib device|pnetid|link (added|removed)'
+LOG_ROUTINE="$LOG_ROUTINE|smc(_llc_link|r_lgr)_[a-z_]*: [0-9]* callbacks suppressed"
 # The C layer moves the QP of a refused second link from RESET to ERR.
 LOG_ROUTINE_C='rxe_modify_qp: returned err = -22'
 # A case that injects a fault adds what that fault may log.
@@ -45,4 +46,12 @@ $log_found"
 	# Bad page, oops, warning and soft lockup: these outlast a log that wraps.
 	[ $(($(cat /proc/sys/kernel/tainted) & ~log_taint & 0x42a0)) = 0 ] ||
 		die "the kernel became tainted"
+}
+
+# log_excuse PATTERN: checks the log so far with that allowed, and starts anew.
+log_excuse()
+{
+	(log_expected=${log_expected:+$log_expected|}$1 && log_check)
+	log_marker="$log_marker."
+	echo "<6>$log_marker" >/dev/kmsg
 }

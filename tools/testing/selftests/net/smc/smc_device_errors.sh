@@ -33,6 +33,7 @@ case_missing_completions()
 {
 	rewire 1
 	doomed_load --conns 4
+	log_expected="$log_expected|not flushed after"
 	strike withhold
 	background device_del c0
 	wait_for "the device to go" has_ended "$pid"

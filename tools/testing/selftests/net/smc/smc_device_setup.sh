@@ -30,7 +30,7 @@ case_verbs_server() { verbs_fail s0 2048; }
 # Larger buffers than the idle link has, so its next request is a registration.
 registration_meets()
 {
-	log_expected=$LOG_FAULTY
+	log_expected="$LOG_FAULTY|not flushed after"
 	rewire 1
 	traffic --size 1
 	smc_sysctl rmem $((512 * KIB))

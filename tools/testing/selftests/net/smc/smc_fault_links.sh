@@ -16,8 +16,7 @@ unplug_under()
 	load_start "$@"
 	wait_for_two_links
 	dawdle 300
-	ip -n client link set c0 down
-	wait_for "the broken link to go" has 0 links 'device=.*_[cs]0 '
+	break_link ip -n client link set c0 down
 	load_finish faulty
 }
 
@@ -42,9 +41,8 @@ case_half_closed()
 	background smc_traffic pair "$(server_addr)" --mode halfclose --conns 2 \
 		--size "$(scaled $((32 * MIB)))"
 	wait_for "the replies to start" replies_flow
-	ip -n client link set c0 down
+	break_link ip -n client link set c0 down
 	reap "$pid"
-	expect 0 links 'device=.*_[cs]0 '
 }
 
 replies_flow()
