@@ -35,7 +35,7 @@ struct smc_wr_receipt {
 			enum ib_wc_status status);
 };
 
-/* The part of a slot that C fills in. A write with no SGE is not posted. */
+/* The part of a slot that C fills in. The writes end at one with no SGE. */
 struct smc_wr_draft {
 	struct smc_wr_receipt receipt;
 	struct ib_rdma_wr writes[SMC_WR_RS_MAX_WRITES];

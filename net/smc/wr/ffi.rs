@@ -99,6 +99,9 @@ unsafe impl Send for Handler {}
 // SAFETY: The handler is never changed.
 unsafe impl Sync for Handler {}
 
+/// # Invariants
+///
+/// Only C gives a write segments, and only a slot that came through [`send`] has its writes read.
 #[repr(transparent)]
 struct CDraft(smc_wr_draft);
 
@@ -123,6 +126,14 @@ impl Draft for CDraft {
     #[inline]
     fn receipt(&self) -> Self::Receipt {
         self.0.receipt
+    }
+
+    #[inline]
+    fn write(&self, index: usize) -> Option<ib::Write> {
+        let (write, segments) = (self.0.writes.get(index)?, self.0.sges.get(index)?);
+        // SAFETY: By the invariants, the caller of `send` has vouched for a write with segments.
+        // The handler is called after the writes have completed or the QP has been destroyed.
+        unsafe { ib::Write::from_raw(write, segments) }.ok()
     }
 
     /// The token of a CDC message.
@@ -232,16 +243,10 @@ unsafe fn slot_of(draft: *mut smc_wr_draft) -> KBox<Slot<CDraft>> {
 /// `draft` must be taken from `link`, and C must not use it again. Each of its writes that has
 /// segments must be fit for [`ib::Write::from_raw`] until the message's handler has been called,
 /// or until [`smc_wr_rs_link_stop`] returns.
-#[inline]
+#[inline(always)]
 unsafe fn send(link: &Link<Owner>, draft: *mut smc_wr_draft, len: u32) -> Result<Ticket> {
-    // SAFETY: The draft is valid, and the caller vouches for a write with segments. The handler is
-    // called after the writes have completed or the QP has been destroyed.
-    let writes = unsafe { &(*draft).writes }
-        .each_ref()
-        .map(|write| unsafe { ib::Write::from_raw(write) }.ok());
     // SAFETY: The caller gives up the draft.
-    link.engine()
-        .send(unsafe { slot_of(draft) }, len as usize, writes)
+    link.engine().send(unsafe { slot_of(draft) }, len as usize)
 }
 
 /// # Safety

@@ -3,7 +3,10 @@
 //! What the layer needs from the rest of SMC.
 
 use crate::trace::Event;
-use kernel::ib::Status;
+use kernel::ib::{
+    Status,
+    Write, //
+};
 
 /// How the rest of SMC sees a link.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +28,9 @@ pub(crate) trait Draft: Send + 'static {
     fn clear(&mut self);
 
     fn receipt(&self) -> Self::Receipt;
+
+    /// Returns one of the RDMA WRITEs that go before the message, of a slot that is being sent.
+    fn write(&self, index: usize) -> Option<Write>;
 
     /// Returns a number that tells the connection of `message` from most others.
     fn flow(message: &[u8]) -> u32;

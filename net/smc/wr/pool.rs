@@ -100,7 +100,7 @@ impl<T: Indexed> Pool<T> {
     }
 
     /// Returns an item. One that is not missing from this pool is dropped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&mut self, item: T) -> Wake {
         let index = item.index();
         let Some(place @ None) = self.items.get_mut(index) else {

@@ -32,9 +32,6 @@ use kernel::{
     sync::aref::ARef, //
 };
 
-/// The RDMA WRITEs that go before a message.
-pub(crate) type Writes = [Option<ib::Write>; MAX_WRITES];
-
 /// A place in the send queue. It is never reused, so a late completion cannot pass for a later one.
 #[derive(Clone, Copy)]
 pub(crate) struct Ticket(u64);
@@ -115,16 +112,15 @@ impl<D: Draft> Sender<D> {
             .grow(|index| Slot::new(&self.device, Kind::Shared, index, GFP_NOWAIT))
     }
 
-    /// Sends `writes` and the first `len` bytes of the message, now or with the next chain.
+    /// Sends the slot's writes and the first `len` bytes of the message, now or with the next chain.
     #[inline]
     pub(crate) fn send(
         &mut self,
         mut slot: KBox<Slot<D>>,
         len: usize,
-        writes: Writes,
         on_post: impl FnOnce(u32),
     ) -> Result<Ticket, (Error, KBox<Slot<D>>)> {
-        match self.submit(&mut slot, len, writes, on_post) {
+        match self.submit(&mut slot, len, on_post) {
             Ok(ticket) => {
                 // The table has room for every slot.
                 let _ = self.pending.push(slot);
@@ -140,7 +136,6 @@ impl<D: Draft> Sender<D> {
         &mut self,
         slot: &mut Slot<D>,
         len: usize,
-        writes: Writes,
         on_post: impl FnOnce(u32),
     ) -> Result<Ticket> {
         let queue = self
@@ -150,7 +145,10 @@ impl<D: Draft> Sender<D> {
             .ok_or(ENOLINK)?;
         let flow = D::flow(slot.message());
         let mut write_bytes = 0;
-        for write in writes.into_iter().flatten() {
+        for index in 0..MAX_WRITES {
+            let Some(write) = slot.draft.write(index) else {
+                break;
+            };
             write_bytes += write.size();
             queue.stage_write(write)?;
             self.counters.count(Counter::WriteRequests);

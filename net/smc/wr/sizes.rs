@@ -15,8 +15,9 @@ pub(crate) const SEND_SEGMENTS: u32 = 2;
 
 const REQUESTS_PER_SLOT: u32 = MAX_WRITES as u32 + 1;
 
-/// One LLC message, one long message and one memory registration.
-const RESERVED_REQUESTS: u32 = 3;
+/// One LLC message, one long message and two memory registrations: the next can be posted while
+/// the poller has yet to free the last one's place, behind messages whose handlers are running.
+const RESERVED_REQUESTS: u32 = 4;
 
 /// The least that the sysctls allow.
 const MIN_DEPTH: u32 = 2;
@@ -120,7 +121,7 @@ pub(crate) fn shared_depth(wanted: u32, device: &Capabilities) -> Option<u32> {
     Some(sizes.fit(device).ok()?.receives.most)
 }
 
-/// How many receives of a ring to gather for one doorbell. The peer must still find the other 7/8.
+/// How many receives of a ring to gather for one doorbell. The peer must still find the other 3/4.
 pub(crate) fn refill_batch(ring: usize) -> usize {
-    (ring / 8).clamp(1, 32)
+    (ring / 4).clamp(1, 32)
 }

@@ -137,6 +137,7 @@ impl Mapping<false> {
 }
 
 impl<const TO_DEVICE: bool> Drop for Mapping<TO_DEVICE> {
+    #[cold]
     fn drop(&mut self) {
         let (device, len) = (self.device.as_raw(), self.data.len());
         // SAFETY: These are the arguments of the mapping. The device has let go, because a queue
@@ -146,7 +147,9 @@ impl<const TO_DEVICE: bool> Drop for Mapping<TO_DEVICE> {
 }
 
 /// A buffer to send from. Whoever holds it may write it.
-pub struct SendBuffer(Mapping<true>);
+///
+/// It is one pointer, so moving it through a queue costs next to nothing.
+pub struct SendBuffer(KBox<Mapping<true>>);
 
 impl SendBuffer {
     /// Allocates `len` zeroed, physically contiguous bytes for `device`.
@@ -158,7 +161,7 @@ impl SendBuffer {
     pub fn with_flags(device: &Device, len: usize, flags: Flags) -> Result<Self> {
         let mut mapping = Mapping::new(device, len, flags)?;
         mapping.sync_for_cpu(len);
-        Ok(Self(mapping))
+        Ok(Self(KBox::new(mapping, flags | __GFP_NOWARN)?))
     }
 
     /// Checks that `device` can send the first `len` bytes.
@@ -197,15 +200,16 @@ impl DerefMut for SendBuffer {
     }
 }
 
-/// A buffer to receive into.
-///
 /// # Invariants
 ///
 /// The first `received` bytes are synced for the CPU, and the rest for the device.
-pub struct RecvBuffer {
+struct Inbox {
     mapping: Mapping<false>,
     received: usize,
 }
+
+/// A buffer to receive into. Like a [`SendBuffer`], it is one pointer.
+pub struct RecvBuffer(KBox<Inbox>);
 
 impl RecvBuffer {
     /// The bytes that a UD QP puts before a payload, for the packet's network header.
@@ -219,16 +223,21 @@ impl RecvBuffer {
     /// Like [`RecvBuffer::new`], but sleeps only if `flags` allow it.
     pub fn with_flags(device: &Device, capacity: usize, flags: Flags) -> Result<Self> {
         // INVARIANT: A new mapping belongs to the device.
-        Ok(Self {
+        let inbox = Inbox {
             mapping: Mapping::new(device, capacity, flags)?,
             received: 0,
-        })
+        };
+        Ok(Self(KBox::new(inbox, flags | __GFP_NOWARN)?))
     }
 
     /// Returns the message that was last received. It is empty if that receive failed.
     #[inline]
     pub fn message(&self) -> &[u8] {
-        self.mapping.data.get(..self.received).unwrap_or_default()
+        self.0
+            .mapping
+            .data
+            .get(..self.0.received)
+            .unwrap_or_default()
     }
 
     /// Returns the payload of the message that was last received on a UD QP.
@@ -242,23 +251,23 @@ impl RecvBuffer {
     /// Returns the length of the longest message that fits.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.mapping.data.len()
+        self.0.mapping.data.len()
     }
 
     /// Checks that `device` can write the buffer.
     #[inline]
     pub(super) fn check(&self, device: &Device) -> Result {
-        self.mapping.check(device, 0)
+        self.0.mapping.check(device, 0)
     }
 
     /// Lets the device write the buffer, and returns its DMA address.
     #[inline]
     pub(super) fn give_to_device(&mut self) -> u64 {
-        if self.received != 0 {
-            self.mapping.sync_for_device(self.received);
-            self.received = 0;
+        let received = core::mem::take(&mut self.0.received);
+        if received != 0 {
+            self.0.mapping.sync_for_device(received);
         }
-        self.mapping.address
+        self.0.mapping.address
     }
 
     /// Makes a message of `len` bytes visible to the CPU. Fails if that cannot have fitted.
@@ -268,9 +277,9 @@ impl RecvBuffer {
             return Err(EMSGSIZE);
         }
         if len != 0 {
-            self.mapping.sync_for_cpu(len);
+            self.0.mapping.sync_for_cpu(len);
         }
-        self.received = len;
+        self.0.received = len;
         Ok(())
     }
 }

@@ -138,8 +138,8 @@ impl Cq {
 
         // SAFETY: The CQ is valid, and the batch has room for `N` entries.
         let count = unsafe { bindings::ib_poll_cq(self.raw, N as c_int, batch.0.as_mut_ptr()) };
-        to_result(count)?;
-        let filled = batch.0.get(..count as usize).ok_or(EIO)?;
+        let count = usize::try_from(count).map_err(|_| Error::from_errno(count))?;
+        let filled = batch.0.get(..count).ok_or(EIO)?;
         Ok(filled.iter().map(Completion::decode))
     }
 
@@ -153,9 +153,10 @@ impl Cq {
             | bindings::ib_cq_notify_flags_IB_CQ_REPORT_MISSED_EVENTS;
 
         // SAFETY: The CQ is valid.
-        let missed = unsafe { bindings::ib_req_notify_cq(self.raw, FLAGS) };
-        to_result(missed)?;
-        Ok(missed > 0)
+        match unsafe { bindings::ib_req_notify_cq(self.raw, FLAGS) } {
+            errno @ ..0 => Err(Error::from_errno(errno)),
+            missed => Ok(missed > 0),
+        }
     }
 
     /// Holds the notification back until `count` completions have come, or `period_us` has passed.

@@ -42,28 +42,29 @@ pub struct Write {
 }
 
 impl Write {
-    /// Takes the source, the target and `IB_SEND_INLINE` from a request that C code prepared.
+    /// Takes the target and `IB_SEND_INLINE` from a request that C code prepared, and the source
+    /// from the first `wr.wr.num_sge` of `segments`.
     ///
-    /// Fails with `EINVAL` unless it has one or two segments.
+    /// Fails with `EINVAL` unless that is one or two.
     ///
     /// # Safety
     ///
-    /// - `wr.wr.sg_list` must point to `wr.wr.num_sge` segments.
-    /// - The device of the queue that the result is staged on must be allowed to read those
-    ///   segments, until the request has completed or the QP has been destroyed. With
-    ///   `IB_SEND_INLINE` they must be CPU addresses, which are readable for as long.
+    /// The device of the queue that the result is staged on must be allowed to read those segments,
+    /// until the request has completed or the QP has been destroyed. With `IB_SEND_INLINE` they
+    /// must be CPU addresses, which are readable for as long.
     #[inline]
-    pub unsafe fn from_raw(wr: &bindings::ib_rdma_wr) -> Result<Self> {
+    pub unsafe fn from_raw(
+        wr: &bindings::ib_rdma_wr,
+        segments: &[bindings::ib_sge; MAX_SEGMENTS],
+    ) -> Result<Self> {
         let count = wr.wr.num_sge as usize;
         if !(1..=MAX_SEGMENTS).contains(&count) {
             return Err(EINVAL);
         }
-        // SAFETY: The caller guarantees `count` segments, and both indices are below `count`.
-        let segments = unsafe { [*wr.wr.sg_list, *wr.wr.sg_list.add(count - 1)] };
 
         // INVARIANT: `count` was checked, and the caller guarantees the rest.
         Ok(Self {
-            segments,
+            segments: *segments,
             count,
             inline: wr.wr.send_flags & bindings::ib_send_flags_IB_SEND_INLINE as c_int != 0,
             remote_address: wr.remote_addr,

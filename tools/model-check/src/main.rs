@@ -5,6 +5,8 @@
 //! Documentation/networking/smc-wr/model-checking.rst describes the checks.
 
 #![feature(arbitrary_self_types)]
+// As in the stand-in for the kernel crate.
+#![allow(clippy::needless_question_mark)]
 
 #[path = "../../../net/smc/wr"]
 #[allow(dead_code)]
@@ -114,7 +116,7 @@ fn run(method: &Method, seed: u64, effort: u64) {
 
     match *method {
         Loom(least, check) => {
-            // The table is too large to be made on loom's stacks.
+            // Once, and not in every order.
             LazyLock::force(&rig::USUAL_ROUTES);
             let preemptions = least + effort.ilog10() as usize;
             model::run_with_loom(preemptions, move || {

@@ -210,8 +210,8 @@ pub(crate) fn sizes(random: Random) {
         slots: Depth::of_slots(depth(), random.one_in(2)),
         receives: Depth::of_receives(depth(), random.one_in(2)),
     };
-    // Two writes and a message a slot; an LLC message, a long one and a registration.
-    let sends = |slots: u32| 3 * slots + 3;
+    // Two writes and a message a slot; an LLC message, a long one and two registrations.
+    let sends = |slots: u32| 3 * slots + 4;
     let fits = |slots, receives| {
         let deepest = sends(slots).max(receives);
         deepest <= device.max_queue_depth && sends(slots) + receives <= device.max_cq_entries

@@ -40,22 +40,34 @@ use std::{
     rc::Rc, //
 };
 
-/// Holds the number of its message, from 1.
-pub(crate) struct Numbered(u32);
+/// Holds the number of its message, from 1, and the lengths of its writes.
+pub(crate) struct Numbered(u32, [u32; 2]);
 
 impl Draft for Numbered {
     type Receipt = u32;
 
     fn new() -> Self {
-        Self(0)
+        Self(0, [0; 2])
     }
 
     fn clear(&mut self) {
-        self.0 = 0;
+        *self = Self::new();
     }
 
     fn receipt(&self) -> u32 {
         self.0
+    }
+
+    fn write(&self, index: usize) -> Option<ib::Write> {
+        let length = self.1.into_iter().filter(|&len| len != 0).nth(index)?;
+        let mut request: bindings::ib_rdma_wr = pin_init::zeroed();
+        (request.wr.num_sge, request.remote_addr) = (1, self.0.into());
+        let segments = [bindings::ib_sge {
+            length,
+            ..pin_init::zeroed()
+        }; 2];
+        // SAFETY: The model device reads no memory for a write.
+        unsafe { ib::Write::from_raw(&request, &segments) }.ok()
     }
 
     fn flow(message: &[u8]) -> u32 {
@@ -156,11 +168,9 @@ impl Link {
         let (number, len) = (slot.draft.0, slot.message().len() - 4);
         let message = Carried::Message(slot.message()[..len].to_vec());
         let address = u64::from(number);
-        let writes = shape
-            .writes
-            .map(|len| (len != 0).then(|| write(address, len)));
+        slot.draft.1 = shape.writes;
 
-        let result = self.engine().send(slot, len, writes);
+        let result = self.engine().send(slot, len);
 
         // Unlocking is no step, so the record is in the order of the send lock.
         let mut expected = self.expected.borrow_mut();
@@ -275,18 +285,6 @@ impl Link {
             assert!(as_sent, "the wire did not carry what was sent, in order");
         });
     }
-}
-
-fn write(address: u64, length: u32) -> ib::Write {
-    let mut segment = bindings::ib_sge {
-        length,
-        ..pin_init::zeroed()
-    };
-    let mut request: bindings::ib_rdma_wr = pin_init::zeroed();
-    (request.wr.sg_list, request.wr.num_sge) = (&mut segment, 1);
-    request.remote_addr = address;
-    // SAFETY: It has one segment, and the model device reads no memory for a write.
-    unsafe { ib::Write::from_raw(&request) }.unwrap()
 }
 
 pub(crate) struct Witness(pub(crate) Rc<Link>);

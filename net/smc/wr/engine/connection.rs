@@ -49,6 +49,9 @@ use kernel::{
 /// How long a peer waits when it finds no receive: 0.06 ms.
 pub(super) const RNR_TIMER: u8 = 5;
 
+/// Data of up to about this size travels in its request, which saves the device fetching it.
+const INLINE_WRITE: u32 = 128;
+
 /// What a link is made with.
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
@@ -170,7 +173,10 @@ impl<H: Host> Engine<H> {
     }
 }
 
-/// Makes a QP that sends short messages inline, if the device has such. No capability says so.
+/// Makes a QP that sends small writes inline, or at least messages, if the device has such. No
+/// capability says so.
 fn inlining<Q>(create: impl Fn(u32) -> Result<Q>) -> Result<Q> {
-    create(Kind::Shared.capacity() as u32).or_else(|_| create(0))
+    create(INLINE_WRITE)
+        .or_else(|_| create(Kind::Shared.capacity() as u32))
+        .or_else(|_| create(0))
 }

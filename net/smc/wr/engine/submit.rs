@@ -10,8 +10,7 @@ use crate::{
     host::Host,
     sender::{
         Sender,
-        Ticket,
-        Writes, //
+        Ticket, //
     },
     slot::Slot,
     trace::Event, //
@@ -43,20 +42,15 @@ enum Outcome {
 }
 
 impl<H: Host> Engine<H> {
-    /// Posts `writes` and then `len` bytes of the slot's message.
+    /// Posts the slot's writes, and then `len` bytes of its message.
     ///
     /// A failure frees the slot and takes the link down, and [`Host::sent`] is not called. If the
     /// message waits for a later chain and that fails, it is called as for a flush.
     #[inline]
-    pub(crate) fn send(
-        &self,
-        slot: KBox<Slot<H::Draft>>,
-        len: usize,
-        writes: Writes,
-    ) -> Result<Ticket> {
+    pub(crate) fn send(&self, slot: KBox<Slot<H::Draft>>, len: usize) -> Result<Ticket> {
         let mut sender = self.sending.lock();
         sender
-            .send(slot, len, writes, self.trace_post())
+            .send(slot, len, self.trace_post())
             .map_err(|(error, slot)| {
                 self.free_slot(&mut sender, slot);
                 self.post_failed(&mut sender, error)

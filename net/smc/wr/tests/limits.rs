@@ -50,8 +50,8 @@ mod tests {
     fn the_deepest_link_has_room_for_everything() {
         let deepest = sizes(2048, 2048, true);
         assert_eq!(deepest.fit(&ROOMY), Ok(deepest));
-        assert_eq!(deepest.send_depth(), 3 * 2048 + 3);
-        assert_eq!(deepest.cq_entries(), 4 * 2048 + 3);
+        assert_eq!(deepest.send_depth(), 3 * 2048 + 4);
+        assert_eq!(deepest.cq_entries(), 4 * 2048 + 4);
     }
 
     #[test]
@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_refill_never_waits_for_the_last_receive() {
-        assert_eq!(refill_batch(48), 6);
+        assert_eq!(refill_batch(48), 12);
         assert!((2..=2048).all(|depth| (1..depth).contains(&refill_batch(depth))));
     }
 

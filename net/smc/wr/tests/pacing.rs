@@ -3,7 +3,11 @@
 use super::Random;
 use crate::{
     batching::Batcher,
-    moderation::Moderation,
+    moderation::{
+        Load,
+        Moderation,
+        Moderator, //
+    },
     steering::{
         parse,
         Steering, //
@@ -30,17 +34,36 @@ mod tests {
         for flows in [1, 2, 8] {
             let mut batcher = after_traffic(flows);
             assert!(!batcher.holds_back(0, 64));
-            assert_eq!(Moderation::at(8, batcher.flows()), Moderation::default());
         }
     }
 
     #[test]
     fn many_connections_share_a_chain_unless_they_write_much() {
         let mut batcher = after_traffic(64);
-        assert!(Moderation::at(0, batcher.flows()).count > 1);
         assert!(!batcher.holds_back(1, 65536));
         assert!(batcher.holds_back(2, 64));
         assert!(batcher.completed());
+    }
+
+    #[test]
+    fn only_many_connections_are_moderated() -> Result {
+        let mut moderator = Moderator::new()?;
+        let (few, many) = (after_traffic(8).flows(), after_traffic(64).flows());
+        assert!((0..1000).all(|_| !moderator.sample(2, few)));
+        assert!((0..1000).any(|_| moderator.sample(2, many)));
+        assert!(moderator.wanted().count > 1);
+
+        assert!(moderator.sample(2, 1));
+        assert_eq!(moderator.wanted(), Moderation::default());
+        Ok(())
+    }
+
+    #[test]
+    fn a_cpu_that_is_often_idle_is_not_busy() {
+        let mut load = Load::default();
+        assert!((0..1024).all(|n| !load.sample(n % 4 == 0)));
+        assert!((0..256).any(|n| load.sample(n % 5 == 0)));
+        assert!((0..256).any(|_| !load.sample(true)));
     }
 
     #[test]

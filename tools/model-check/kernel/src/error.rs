@@ -48,6 +48,11 @@ codes! {
 }
 
 impl Error {
+    pub fn from_errno(errno: i32) -> Self {
+        assert!((-4095..0).contains(&errno), "{errno} is no errno");
+        to_result(errno).expect_err("an error")
+    }
+
     pub fn to_errno(self) -> i32 {
         self.0
     }

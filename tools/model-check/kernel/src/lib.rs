@@ -8,6 +8,8 @@
 
 #![feature(coerce_unsized, unsize)]
 #![allow(clippy::missing_safety_doc, clippy::new_without_default)]
+// The stand-ins' allocations fail with `Error`, where the kernel's have a type of their own.
+#![allow(clippy::needless_question_mark)]
 
 pub mod alloc;
 pub mod bindings;
@@ -35,6 +37,7 @@ pub mod prelude {
             GFP_KERNEL,
             GFP_NOWAIT,
         },
+        current,
         error::{
             code::*,
             Error,

@@ -127,6 +127,22 @@ macro_rules! container_of {
     };
 }
 
+/// Never the idle task.
+pub struct Current;
+
+impl Current {
+    pub fn pid(&self) -> i32 {
+        1
+    }
+}
+
+#[macro_export]
+macro_rules! current {
+    () => {
+        $crate::Current
+    };
+}
+
 #[macro_export]
 macro_rules! fmt {
     ($($argument:tt)*) => { format_args!($($argument)*) };

@@ -175,7 +175,8 @@ pub fn run_with_loom(preemptions: usize, body: impl Fn() + Send + Sync + 'static
             tasks,
             ..World::default()
         });
-        body();
+        // Loom gives its first thread a small stack, and has no setting for that.
+        stacker::grow(STACK * size_of::<usize>(), &body);
         end_task();
     });
 }
@@ -213,15 +214,17 @@ pub fn spawn(body: impl FnOnce() + 'static) -> Task {
         ended.update(|_| true);
         end_task();
     };
-    if uses_loom {
-        loom::thread::spawn(run);
-    } else {
-        struct OnOneThread<F>(F);
-        // SAFETY: The coroutine never leaves this thread.
-        unsafe impl<F> Send for OnOneThread<F> {}
+    struct OnOneThread<F>(F);
+    // SAFETY: The coroutine never leaves this thread.
+    unsafe impl<F> Send for OnOneThread<F> {}
 
-        let run = OnOneThread(run);
-        let coroutine = Gn::new_opt(STACK, move || ({ run }.0)());
+    let run = OnOneThread(run);
+    let run = move || ({ run }.0)();
+    if uses_loom {
+        let builder = loom::thread::Builder::new().stack_size(STACK);
+        builder.spawn(run).expect("a thread");
+    } else {
+        let coroutine = Gn::new_opt(STACK, run);
         world(|w| w.tasks[id].coroutine = Some(coroutine));
     }
     task
