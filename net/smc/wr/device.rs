@@ -114,6 +114,12 @@ impl<H: Host> Device<H> {
         })
     }
 
+    pub(crate) fn pick_vector(&self) -> u32 {
+        let live = &self.ledger.lock().live;
+        let links_on = |vector| live.iter().filter(|e| e.vector() == vector).count();
+        self.steering.lock().pick(links_on)
+    }
+
     /// Returns a ring of about `wanted` receives, or none for 0 or if the device has no SRQs.
     ///
     /// Links keep the ring that they were made with.

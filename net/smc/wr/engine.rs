@@ -133,6 +133,10 @@ impl<H: Host> Engine<H> {
         self.qp_number.load(Relaxed)
     }
 
+    pub(crate) fn vector(&self) -> u32 {
+        self.vector
+    }
+
     pub(crate) fn host(&self) -> &H {
         &self.outside.host
     }

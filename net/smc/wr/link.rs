@@ -71,7 +71,7 @@ impl<H: Host> Link<H> {
             log: device.log.clone(),
         };
         let pd = ib::Pd::new(&device.ib)?;
-        let vector = device.steering.lock().next_vector();
+        let vector = device.pick_vector();
         let shared = match config.shared_receives {
             Some(wanted) => device.shared_ring(wanted)?,
             None => None,

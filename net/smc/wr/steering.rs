@@ -6,13 +6,11 @@ use kernel::prelude::*;
 
 pub(crate) const MAX_ENTRIES: usize = 256;
 
-/// An indirection table. Links take its entries in turn, and keep their vector for life, which is
-/// what keeps a link's messages in order.
+/// An indirection table. A link keeps its vector for life, which keeps its messages in order.
 pub(crate) struct Steering {
     /// A power of two of them, each below `vectors`.
     table: KVec<u32>,
     vectors: u32,
-    next: usize,
 }
 
 impl Steering {
@@ -26,7 +24,6 @@ impl Steering {
         Ok(Self {
             table,
             vectors,
-            next: 0,
         })
     }
 
@@ -34,7 +31,7 @@ impl Steering {
         &self.table
     }
 
-    /// Replaces the table, and starts again at its first entry.
+    /// Replaces the table.
     ///
     /// Fails with `EINVAL` unless its length is a power of two up to [`MAX_ENTRIES`], and with
     /// `ERANGE` if it names a vector that the device lacks.
@@ -47,14 +44,20 @@ impl Steering {
         }
         let mut table = KVec::new();
         table.extend_from_slice(entries, GFP_KERNEL)?;
-        (self.table, self.next) = (table, 0);
+        self.table = table;
         Ok(())
     }
 
-    pub(crate) fn next_vector(&mut self) -> u32 {
-        let entry = self.next & (self.table.len() - 1);
-        self.next = entry + 1;
-        self.table.get(entry).copied().unwrap_or(0)
+    /// Returns the vector that has the fewest links for its share of the table.
+    ///
+    /// Taking the entries in turn would skip half of them, since a group's second link is often
+    /// made only to be refused.
+    pub(crate) fn pick(&self, links_on: impl Fn(u32) -> usize) -> u32 {
+        let load = |&vector: &u32| {
+            let share = self.table.iter().filter(|&&v| v == vector).count();
+            links_on(vector).saturating_mul(MAX_ENTRIES) / share.max(1)
+        };
+        self.table.iter().copied().min_by_key(load).unwrap_or(0)
     }
 }
 

@@ -93,13 +93,18 @@ mod tests {
     }
 
     #[test]
-    fn links_take_the_vectors_in_turn() -> Result {
+    fn links_fill_the_vectors_by_their_shares() -> Result {
         let mut steering = Steering::new(3)?;
         assert_eq!(steering.table(), [0, 1, 2, 0]);
-        assert_eq!([(); 5].map(|()| steering.next_vector()), [0, 1, 2, 0, 0]);
+        assert_eq!(steering.pick(|vector| usize::from(vector != 1)), 1);
 
-        steering.set(&parse(" 2,\t1\r\n")?)?;
-        assert_eq!([(); 3].map(|()| steering.next_vector()), [2, 1, 2]);
+        steering.set(&parse(" 2,\t1 2 2\r\n")?)?;
+        let mut links = [0; 3];
+        for _ in 0..8 {
+            let vector = steering.pick(|vector| links[vector as usize]);
+            links[vector as usize] += 1;
+        }
+        assert_eq!(links, [0, 2, 6]);
         Ok(())
     }
 
