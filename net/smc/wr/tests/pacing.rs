@@ -3,7 +3,11 @@
 use super::Random;
 use crate::{
     batching::Batcher,
-    moderation::Moderation,
+    moderation::{
+        Load,
+        Moderation,
+        Moderator, //
+    },
     steering::{
         parse,
         Steering, //
@@ -30,17 +34,36 @@ mod tests {
         for flows in [1, 2, 8] {
             let mut batcher = after_traffic(flows);
             assert!(!batcher.holds_back(0, 64));
-            assert_eq!(Moderation::at(8, batcher.flows()), Moderation::default());
         }
     }
 
     #[test]
     fn many_connections_share_a_chain_unless_they_write_much() {
         let mut batcher = after_traffic(64);
-        assert!(Moderation::at(0, batcher.flows()).count > 1);
         assert!(!batcher.holds_back(1, 65536));
         assert!(batcher.holds_back(2, 64));
         assert!(batcher.completed());
+    }
+
+    #[test]
+    fn only_many_connections_are_moderated() -> Result {
+        let mut moderator = Moderator::new()?;
+        let (few, many) = (after_traffic(8).flows(), after_traffic(64).flows());
+        assert!((0..1000).all(|_| !moderator.sample(2, few)));
+        assert!((0..1000).any(|_| moderator.sample(2, many)));
+        assert!(moderator.wanted().count > 1);
+
+        assert!(moderator.sample(2, 1));
+        assert_eq!(moderator.wanted(), Moderation::default());
+        Ok(())
+    }
+
+    #[test]
+    fn a_cpu_that_is_often_idle_is_not_busy() {
+        let mut load = Load::default();
+        assert!((0..1024).all(|n| !load.sample(n % 4 == 0)));
+        assert!((0..256).any(|n| load.sample(n % 5 == 0)));
+        assert!((0..256).any(|_| !load.sample(true)));
     }
 
     #[test]
@@ -70,13 +93,18 @@ mod tests {
     }
 
     #[test]
-    fn links_take_the_vectors_in_turn() -> Result {
+    fn links_fill_the_vectors_by_their_shares() -> Result {
         let mut steering = Steering::new(3)?;
         assert_eq!(steering.table(), [0, 1, 2, 0]);
-        assert_eq!([(); 5].map(|()| steering.next_vector()), [0, 1, 2, 0, 0]);
+        assert_eq!(steering.pick(|vector| usize::from(vector != 1)), 1);
 
-        steering.set(&parse(" 2,\t1\r\n")?)?;
-        assert_eq!([(); 3].map(|()| steering.next_vector()), [2, 1, 2]);
+        steering.set(&parse(" 2,\t1 2 2\r\n")?)?;
+        let mut links = [0; 3];
+        for _ in 0..8 {
+            let vector = steering.pick(|vector| links[vector as usize]);
+            links[vector as usize] += 1;
+        }
+        assert_eq!(links, [0, 2, 6]);
         Ok(())
     }
 
