@@ -278,7 +278,7 @@ impl ib::Client for Visitor {
     const NAME: &'static CStr = c"rust_ib_pingpong";
     const SLOT: &'static ib::ClientSlot = &SLOT;
 
-    fn add(_: &(), device: &ib::Device) -> Result<Self> {
+    fn add((): &(), device: &ib::Device) -> Result<Self> {
         let name = device.name();
         let table =
             Table::new(device).inspect_err(|e| pr_info!("{}: declined: {:?}\n", name, e))?;

@@ -27,14 +27,13 @@ use crate::{
     sizes::Sizes,
     trace::Event, //
 };
-use chores::Chores;
+use chores::Running;
 use kernel::{
     fmt,
     irq_poll::IrqPoll,
     new_condvar,
     new_mutex,
     new_spinlock_bh,
-    periodic::Periodic,
     prelude::*,
     sync::{
         atomic::{
@@ -99,7 +98,7 @@ pub(crate) struct Engine<H: Host> {
     progressed: CondVar,
 
     #[pin]
-    chores: SpinLockBh<Option<Pin<KBox<Periodic<Chores<H>>>>>>,
+    chores: SpinLockBh<Option<Running<H>>>,
 }
 
 impl<H: Host> Engine<H> {

@@ -43,7 +43,7 @@ use crate::{
 ///     const NAME: &'static CStr = c"example";
 ///     const SLOT: &'static ClientSlot = &SLOT;
 ///
-///     fn add(_: &(), device: &Device) -> Result<Self> {
+///     fn add((): &(), device: &Device) -> Result<Self> {
 ///         Ok(Self { _pd: Pd::new(device)? })
 ///     }
 /// }

@@ -9,7 +9,10 @@
 
 use kernel::{
     ib::{
-        state::*,
+        state::{
+            Init,
+            *, //
+        },
         *, //
     },
     prelude::*,

@@ -43,6 +43,8 @@ const STALL_TIMEOUT: Delta = Delta::from_secs(10);
 /// 1.28 ms. When a shared ring runs out, the other links' peers try again long before a flood.
 const FLOOD_RNR_TIMER: u8 = 14;
 
+pub(super) type Running<H> = Pin<KBox<Periodic<Chores<H>>>>;
+
 pub(super) struct Chores<H: Host> {
     engine: Arc<Polled<H>>,
     moderation: Moderation,
