@@ -80,20 +80,6 @@ share_receives()
 	echo "$1" >"$SHARED_RECEIVES"
 }
 
-has_waited()
-{
-	[ "$(counter_total slot_waits)" != 0 ]
-}
-
-# On a new wiring, traffic that has to wait for slots. For the Rust layer.
-crowded_traffic()
-{
-	smc_sysctl smcr_max_send_wr 2
-	load_start --conns 8 --size 1,4097
-	wait_for "a wait for a slot" has_waited
-	load_finish local
-}
-
 case_teardown()
 {
 	unwire

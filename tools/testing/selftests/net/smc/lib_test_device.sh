@@ -43,3 +43,19 @@ strike()
 	device_fault c0 "$@"
 	wait_for "'$*' to strike" device_reached c0 faults $((struck + 1))
 }
+
+has_waited()
+{
+	[ "$(counter_total slot_waits)" != 0 ]
+}
+
+# On a new wiring, traffic that has to wait for slots. For the Rust layer.
+crowded_traffic()
+{
+	smc_sysctl smcr_max_send_wr 2
+	device_fault c0 delay 2000
+	load_start --conns 8 --size 1,4097
+	wait_for "a wait for a slot" has_waited
+	load_finish local
+	device_fault c0 clear
+}
