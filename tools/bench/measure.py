@@ -21,7 +21,7 @@ TIMEOUT = 1800
 WARMUP_SHARE = 0.3
 # An emulated CPU does far less in a real second than in a billion instructions.
 WALL_STRETCH = 4
-FUNCTIONS_KEPT = 40
+FUNCTIONS_KEPT = 120
 #: The name of the sample that is taken before SCALING.
 IDLE = "idle"
 

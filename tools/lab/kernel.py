@@ -21,6 +21,11 @@ IMAGES_KEPT = 16
 LINTED_FLAVOUR = "debug"
 #: The crate into which kbuild gathers all documentation tests, ours among them.
 DOCTESTS = "rust/doctests_kernel_generated.rs"
+#: KASAN would spend most of a guest's time on checking these: the other checkers and the tick.
+WITHOUT_KASAN = (
+    *("lockdep", "spinlock_debug", "trace_preemptirq", "update", "fair", "build_policy"),
+    *("unwind_frame", "stacktrace", "dumpstack_64", "extable", "tree_lookup"),
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,7 @@ class Build:
         """Run kbuild, and give its output. The caller holds the build lock."""
         jobs = len(os.sched_getaffinity(0))
         kbuild = ["make", f"-j{jobs}", "LLVM=1", f"O={self.output}"]
+        kbuild += [f"KASAN_SANITIZE_{name}.o=n" for name in WITHOUT_KASAN]
         return step(
             title,
             [*kbuild, "-C", self.source.tree.root, *arguments],
