@@ -4,8 +4,8 @@ define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
 make test      Lints and every test
                  ONLY=...      some of: lint clippy tools vm rust c peer kunit debug
-                               verbs misuse devices faults dma peer-dies soak
-                               cli model series
+                               debug-links verbs misuse devices faults dma
+                               peer-dies soak cli model series
                  JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does

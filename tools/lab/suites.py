@@ -4,7 +4,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from lab import ktap, tool
 from lab.guest import Guest, Outcome, each_line
@@ -21,8 +20,6 @@ KUNIT_RESULTS = "/sys/kernel/debug/kunit"
 #: What the KUnit suite of the test device runs on.
 KUNIT_DEVICE = "ip link add ibtest0 type veth && ip link set ibtest0 up && ip link set veth0 up"
 KUNIT_DEVICE += " && rdma link add ibtest0 type test-mlx5 netdev ibtest0"
-#: The operator's tests that exercise the layer's own code, and so run under the sanitizers too.
-MONITORING_SCRIPTS = ("smc_tool_monitor.sh", "smc_tool_trace.sh")
 PROGRAM = re.compile(r"^== start (\S+)\n(.*?)(?:^== exit (\d+)$|\Z)", re.MULTILINE | re.DOTALL)
 
 
@@ -63,21 +60,31 @@ def run_programs(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) 
     return results_of(guest.run(each_line(progress)))
 
 
-def kselftests(suite: str, guest: Guest, more: Sequence[str] = ()) -> list[Result]:
-    """Run every traffic selftest, and `more` scripts. They make their own wiring."""
-    scripts = [*sorted(guest.selftests.glob("smc_test_*.sh")), *map(Path, more)]
-    programs = [(path.stem, path.name) for path in scripts]
+def kselftests(suite: str, guest: Guest) -> list[Result]:
+    """Run every traffic selftest. They make their own wiring."""
+    programs = [(path.stem, path.name) for path in sorted(guest.selftests.glob("smc_test_*.sh"))]
     return run_programs(suite, replace(guest, links=0), programs)
 
 
-def debug(workshop: Workshop) -> list[Result]:
-    """The Rust layer's traffic tests under the sanitizers. The guest's init runs kmemleak."""
+def _sanitized(suite: str, workshop: Workshop, device: str, names: Sequence[str]) -> list[Result]:
     guest = replace(
         workshop.guest("debug", "rust", None),
-        settings={"SMC_SCALE": str(DEBUG_SCALE)},
+        links=0,
+        settings={"SMC_SCALE": str(DEBUG_SCALE), "SMC_DEVICE": device},
         kernel_arguments=[NO_KUNIT],
     )
-    return kselftests("debug", guest, MONITORING_SCRIPTS)
+    return run_programs(suite, guest, [(name, f"{name}.sh") for name in names])
+
+
+def debug(workshop: Workshop) -> list[Result]:
+    """Traffic over rxe under the sanitizers. The guest's init runs kmemleak."""
+    return _sanitized("debug", workshop, "rxe", ("smc_test_data", "smc_test_sockets"))
+
+
+def debug_links(workshop: Workshop) -> list[Result]:
+    """The tests that make many devices. Under the sanitizers, each rxe takes several seconds."""
+    names = [f"smc_test_{name}" for name in ("queues", "links", "shared", "module")]
+    return _sanitized("debug-links", workshop, "mlx5", names)
 
 
 def cli(workshop: Workshop) -> list[Result]:

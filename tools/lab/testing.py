@@ -44,6 +44,7 @@ def _unit_tests(workshop: Workshop, pattern: str) -> list[Result]:
 # The longest first, so that the others fill the time beside it.
 SUITES = {
     "debug": Suite("debug", suites.debug),
+    "debug-links": Suite("debug", suites.debug_links),
     "rust": Suite("fast", lambda w: suites.kselftests("rust", w.guest("fast", "rust", None))),
     "c": Suite("fast", lambda w: suites.kselftests("c", w.guest("fast", "c", None))),
     "dma": Suite("debug", device_suites.dma),

@@ -62,8 +62,14 @@ case_send_status() { failover strike send_status 5 "$LOC_PROT_ERR"; }
 case_recv_status() { failover strike recv_status 5 "$GENERAL_ERR"; }
 case_lose() { failover device_fault c0 lose; }
 case_qp_fatal() { failover strike qp_fatal; }
-case_cq_error() { failover strike cq_error; }
 case_device_fatal() { failover strike device_fatal; }
+
+# A CQ that has failed takes no flushes.
+case_cq_error()
+{
+	failover strike cq_error
+	log_expected="$log_expected|_c0 .*not flushed after"
+}
 
 is_gone()
 {

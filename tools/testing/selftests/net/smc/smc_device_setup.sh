@@ -42,7 +42,8 @@ registration_meets()
 	echo "connect() returned after $((now - began)) s"
 	device_reached c0 faults 1 || die "the fault did not strike"
 	device_fault c0 clear
-	wait_for "the link to go" has 0 links 'device=.*_[cs]0 '
+	wait_for "the link to go" has 0 groups "role=client.*$OURS"
+	resynchronise
 	next_connection_works
 }
 
