@@ -10,7 +10,7 @@
 
 : "${SMC_SEED:=1}"
 STORM_PORT=7611
-LOG_FAULTY='taking the link down|non-flush error status|callbacks suppressed'
+LOG_FAULTY='taking the link down|non-flush error status|callbacks suppressed|parallel LLC msg'
 
 # roll N: sets $rolled to a number below N, which SMC_SEED decides.
 roll()
@@ -30,7 +30,8 @@ dawdle()
 doomed_load()
 {
 	log_expected=$LOG_FAULTY
-	load_start "$@" 2>"${scratch:?}/complaints"
+	on_exit "sed 's/^/the load said: /' ${scratch:?}/complaints"
+	load_start "$@" 2>"$scratch/complaints"
 }
 
 load_outcome()

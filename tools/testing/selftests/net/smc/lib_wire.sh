@@ -95,15 +95,16 @@ port_add_quietly()
 # cable_add 0|1
 cable_add()
 {
-	# In batches, because starting a program is slow under emulation.
+	# In batches, because starting a program is slow under emulation. The metrics
+	# keep TCP on the first cable, even after that has been out.
 	ip -n client -batch - <<-END
 		link add c$1 mtu $MTU type veth peer name s$1 mtu $MTU netns server
-		addr add $SUBNET.$((1 + $1))/24 dev c$1
+		addr add $SUBNET.$((1 + $1))/24 dev c$1 metric $((1 + $1))
 		link set c$1 up
 		link set lo up
 	END
 	ip -n server -batch - <<-END
-		addr add $SUBNET.$((SERVER_HOST + $1))/24 dev s$1
+		addr add $SUBNET.$((SERVER_HOST + $1))/24 dev s$1 metric $((1 + $1))
 		link set s$1 up
 		link set lo up
 	END

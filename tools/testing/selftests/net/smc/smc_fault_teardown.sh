@@ -9,11 +9,15 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_faults.sh
 . "$here/lib_faults.sh"
 
-# device_back NETDEV NAMESPACE
-device_back()
+# A new rxe has the old one's QP numbers, so the client's link must go first.
+server_device_back()
 {
-	device_add "$1" "$2"
-	port_wait "$1"
+	ip -n client link set c0 down
+	wait_for "the client's link to go" has 0 links 'device=.*_c0 '
+	ip -n client link set c0 up
+	device_add s0 server
+	port_wait c0
+	port_wait s0
 }
 
 case_both_devices()
@@ -37,7 +41,7 @@ case_device_loop()
 		dawdle 100
 		device_del s0
 		load_outcome
-		device_back s0 server
+		server_device_back
 	done
 	next_connection_works
 }
@@ -61,7 +65,7 @@ case_receive_flood()
 	dawdle 300
 	device_del s0
 	load_outcome
-	device_back s0 server
+	server_device_back
 	next_connection_works
 }
 
