@@ -2,10 +2,12 @@
 
 define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
-make test      Lints and every test
-                 ONLY=...      some of: lint clippy tools vm rust c peer kunit debug
-                               debug-links verbs misuse devices faults dma
-                               peer-dies soak cli model series
+make test      Lints and tests
+                 FULL=1        the long suites too
+                 ONLY=...      some of: lint clippy tools series model misuse vm
+                               rust c peer cli devices faults debug dma verbs
+                               kunit soak; and the long ones: debug-rest
+                               faults-rest dma-rest verbs-rest peer-dies
                  JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does
@@ -60,7 +62,7 @@ endef
 
 OPTIONS := ACCEL CLOCK CMD CPUS DEVICE FLAVOUR ICOUNT JOBS KDIR LINKS MEMORY ONLY ROUNDS SHARE \
 	SMCR SWIOTLB TIMEOUT WR
-OPTIONS += CONFIG MINUTES O OUT QUICK SEED
+OPTIONS += CONFIG FULL MINUTES O OUT QUICK SEED
 
 # Hand each value over as it was typed: make would expand a "$" in an export.
 $(foreach name,$(OPTIONS),$(eval export LAB_$(name) := $$(value $(name))))

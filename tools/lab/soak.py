@@ -13,7 +13,8 @@ from lab.guest import Guest
 from lab.ktap import Result
 from lab.options import CAPABLE_PROFILES, SMCR_VERSIONS, Options
 from lab.process import say, tail
-from lab.suites import DEBUG_SCALE, NO_KUNIT, run_programs
+from lab.selftest_suites import DEBUG_SCALE
+from lab.suites import NO_KUNIT, run_programs
 from lab.workshop import COMMON_OPTIONS, Workshop
 
 SCRIPTS = (
@@ -27,7 +28,7 @@ NEED_VERSION_2 = ("smc_test_shared.sh", "smc_device_errors.sh", "smc_device_mess
 NEED_DEBUG = ("smc_fault_memory.sh",)
 STEPS_PER_GUEST = 6
 #: What make test runs.
-QUICK_SEED, QUICK_STEPS = 1, 4
+QUICK_SEED, QUICK_STEPS = 1, 3
 
 
 def _devices(script: str) -> Sequence[str]:

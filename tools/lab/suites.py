@@ -12,8 +12,6 @@ from lab.process import say
 from lab.workshop import Workshop
 
 SUITE_TIMEOUT = 1800
-#: The sanitizers slow a guest down by about this much, so it moves that much less data.
-DEBUG_SCALE = 16
 #: KUnit has a suite of its own, and would run again at each reload of a module.
 NO_KUNIT = "kunit.enable=0"
 KUNIT_RESULTS = "/sys/kernel/debug/kunit"
@@ -60,33 +58,6 @@ def run_programs(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) 
     return results_of(guest.run(each_line(progress)))
 
 
-def kselftests(suite: str, guest: Guest) -> list[Result]:
-    """Run every traffic selftest. They make their own wiring."""
-    programs = [(path.stem, path.name) for path in sorted(guest.selftests.glob("smc_test_*.sh"))]
-    return run_programs(suite, replace(guest, links=0), programs)
-
-
-def _sanitized(suite: str, workshop: Workshop, device: str, names: Sequence[str]) -> list[Result]:
-    guest = replace(
-        workshop.guest("debug", "rust", None),
-        links=0,
-        settings={"SMC_SCALE": str(DEBUG_SCALE), "SMC_DEVICE": device},
-        kernel_arguments=[NO_KUNIT],
-    )
-    return run_programs(suite, guest, [(name, f"{name}.sh") for name in names])
-
-
-def debug(workshop: Workshop) -> list[Result]:
-    """Traffic over rxe under the sanitizers. The guest's init runs kmemleak."""
-    return _sanitized("debug", workshop, "rxe", ("smc_test_data", "smc_test_sockets"))
-
-
-def debug_links(workshop: Workshop) -> list[Result]:
-    """The tests that make many devices. Under the sanitizers, each rxe takes several seconds."""
-    names = [f"smc_test_{name}" for name in ("queues", "links", "shared", "module")]
-    return _sanitized("debug-links", workshop, "mlx5", names)
-
-
 def cli(workshop: Workshop) -> list[Result]:
     """smc-wr's unit tests, then its commands, the netlink family and the tracepoints in a guest."""
     guest = replace(workshop.guest("fast", "rust", None), links=0, cpus=1)
@@ -124,7 +95,7 @@ def kunit(workshop: Workshop) -> list[Result]:
     return fold_upstream_doctests(results, workshop.overlay.doctest_prefixes())
 
 
-def verbs(workshop: Workshop) -> list[Result]:
-    """Every part of kernel::ib, and the sample, on rxe and on the test device."""
+def verbs(workshop: Workshop, kinds: str) -> list[Result]:
+    """Every part of kernel::ib, and the sample, on rxe or profiles of the test device."""
     guest = replace(workshop.guest("debug", "rust", None), links=0, kernel_arguments=[NO_KUNIT])
-    return run_programs("verbs", guest, [("ib-verbs", "ib-verbs")])
+    return run_programs("verbs", guest, [("ib-verbs", f"ib-verbs {kinds}")])

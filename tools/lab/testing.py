@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from lab import device_suites, ktap, lints, misuse, model, peer_suites, series, soak, suites
+from lab import ktap, lints, misuse, model, peer_suites, selftest_suites, series, soak, suites
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
@@ -26,6 +27,8 @@ class Suite:
     #: The kernel that it needs, if any.
     flavour: str | None
     run: Callable[[Workshop], list[Result]]
+    #: Whether it takes ONLY or FULL=1 to run it, to keep the usual run short.
+    optional: bool = False
 
 
 def _unit_tests(workshop: Workshop, pattern: str) -> list[Result]:
@@ -41,28 +44,36 @@ def _unit_tests(workshop: Workshop, pattern: str) -> list[Result]:
         return ktap.parse("unittest", Path(log.name).read_text(), child.returncode)
 
 
+def _selftests(name: str, optional: bool = False) -> dict[str, Suite]:
+    plan = selftest_suites.PLANS[name]
+    return {name: Suite(plan.flavour, partial(plan.run, name), optional)}
+
+
 # The longest first, so that the others fill the time beside it.
 SUITES = {
-    "debug": Suite("debug", suites.debug),
-    "debug-links": Suite("debug", suites.debug_links),
-    "rust": Suite("fast", lambda w: suites.kselftests("rust", w.guest("fast", "rust", None))),
-    "c": Suite("fast", lambda w: suites.kselftests("c", w.guest("fast", "c", None))),
-    "dma": Suite("debug", device_suites.dma),
-    "devices": Suite("fast", device_suites.profiles),
-    "faults": Suite("fast", device_suites.faults),
-    "soak": Suite("debug", soak.quick),
-    "peer": Suite("fast", peer_suites.against_c),
-    "peer-dies": Suite("debug", peer_suites.peer_dies),
+    **_selftests("debug-rest", optional=True),
+    **_selftests("faults-rest", optional=True),
+    **_selftests("dma-rest", optional=True),
+    "verbs-rest": Suite("debug", partial(suites.verbs, kinds="rxe mlx5"), optional=True),
+    "peer-dies": Suite("debug", peer_suites.peer_dies, optional=True),
+    **_selftests("debug"),
+    **_selftests("rust"),
+    **_selftests("c"),
+    **_selftests("faults"),
+    **_selftests("devices"),
     "cli": Suite("fast", suites.cli),
+    "soak": Suite("debug", soak.quick),
+    "verbs": Suite("debug", partial(suites.verbs, kinds="hns-hip09 mana usnic")),
+    "model": Suite(None, model.suite),
+    "peer": Suite("fast", peer_suites.against_c),
+    "lint": Suite(None, lints.sources),
+    **_selftests("dma"),
     "kunit": Suite("debug", suites.kunit),
-    "verbs": Suite("debug", suites.verbs),
-    "misuse": Suite(misuse.FLAVOUR, misuse.suite),
     "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py")),
     "series": Suite(None, series.check),
-    "model": Suite(None, model.suite),
-    "lint": Suite(None, lints.sources),
-    "clippy": Suite("debug", lints.clippy),
     "tools": Suite(None, lambda w: _unit_tests(w, "test_*.py")),
+    "misuse": Suite(misuse.FLAVOUR, misuse.suite),
+    "clippy": Suite("debug", lints.clippy),
 }
 
 
@@ -129,8 +140,10 @@ def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
 
 def main(options: Options) -> int:
     """Run the command."""
-    options.allow_only("test", ("ONLY", "JOBS", *COMMON_OPTIONS))
+    options.allow_only("test", ("ONLY", "FULL", "JOBS", *COMMON_OPTIONS))
     names = options.subset("ONLY", list(SUITES))
+    if not options.text("ONLY").strip() and not options.flag("FULL"):
+        names = [name for name in names if not SUITES[name].optional]
     jobs = options.number("JOBS", min(len(os.sched_getaffinity(0)), 4), 1, len(SUITES))
     try:
         results = _run(names, jobs, Workshop.open(options))

@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Which selftests run in which guest. A "-rest" suite has what its namesake leaves out."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from lab.ktap import Result
+from lab.options import CAPABLE_PROFILES, SMCR_VERSIONS
+from lab.qemu import FORCE_SWIOTLB
+from lab.suites import NO_KUNIT, run_programs
+from lab.workshop import Workshop
+
+#: The sanitizers slow a guest down by about this much, so it moves that much less data.
+DEBUG_SCALE = 16
+#: For the suites that run many cases, or the same ones on many devices.
+SHORT_SCALE = 8
+
+Program = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Named commands, for one guest. They make their own wiring."""
+
+    flavour: str
+    programs: Sequence[Program]
+    layer: str = "rust"
+    scale: int = 1
+    cpus: int = 2
+    bounce: bool = False
+
+    def run(self, name: str, workshop: Workshop) -> list[Result]:
+        """Boot the guest, and judge each case and its log."""
+        guest = replace(
+            workshop.guest(self.flavour, self.layer, None),
+            links=0,
+            cpus=self.cpus,
+            settings={"SMC_SCALE": str(self.scale)},
+            kernel_arguments=[NO_KUNIT, *([FORCE_SWIOTLB] if self.bounce else [])],
+        )
+        return run_programs(name, guest, self.programs)
+
+
+def _on(device: str, *commands: str, version: str = "2") -> list[Program]:
+    """Each command is a script's name without "smc_" and ".sh", and perhaps some of its cases."""
+    return [
+        (
+            f"{device}/v{version}/{script}",
+            f"SMC_DEVICE={device} SMC_VERSION={version} smc_{script}.sh {cases}",
+        )
+        for script, _, cases in (command.partition(" ") for command in commands)
+    ]
+
+
+def _on_each(kinds: Iterable[tuple[str, str]], *commands: str) -> list[Program]:
+    return [p for device, version in kinds for p in _on(device, *commands, version=version)]
+
+
+TRAFFIC = [
+    f"test_{name}"
+    for name in ("controls", "data", "sockets", "queues", "links", "shared", "module")
+]
+EVERY_KIND = list(itertools.product(CAPABLE_PROFILES, SMCR_VERSIONS))
+#: The cases whose outcome depends on the device.
+BY_DEVICE = (
+    "test_data echo_sizes duplex_sizes conns_64",
+    "test_queues depth_2 virtual_buffers",
+    "test_links add_link_by_client failover_server_port",
+)
+BOUNCED = "test_data echo_sizes duplex_sizes"
+#: Without this, a kernel that neither bounced nor checked would pass.
+DMA_WAS_CHECKED = (
+    "dma_api",
+    "cd /sys/kernel/debug; echo 1..1;"
+    " [ $(cat swiotlb/io_tlb_used_hiwater) -gt 0 ] && [ $(cat dma-api/disabled) = N ]"
+    " && [ $(cat dma-api/error_count) = 0 ] && echo ok 1 DMA was bounced and checked",
+)
+ANY_DEVICE_FAULTS = ("fault_senders", "fault_links", "fault_teardown")
+
+PLANS = {
+    "rust": Plan("fast", _on("rxe", *TRAFFIC)),
+    "c": Plan("fast", _on("rxe", *TRAFFIC), layer="c", cpus=1),
+    "devices": Plan("fast", _on_each(EVERY_KIND, *BY_DEVICE), scale=SHORT_SCALE, cpus=1),
+    "faults": Plan(
+        "fast",
+        _on("mlx5", "device_admission", "device_faults", "device_messages", "device_scaling"),
+        scale=SHORT_SCALE,
+    ),
+    "faults-rest": Plan(
+        "fast",
+        _on("mlx5", "device_errors", "device_setup", *ANY_DEVICE_FAULTS)
+        + _on("one-sge", "device_messages", "test_queues depth_2048")
+        + _on("rxe", "fault_network", *ANY_DEVICE_FAULTS),
+        scale=SHORT_SCALE,
+    ),
+    "debug": Plan(
+        "debug",
+        _on("rxe", "test_data echo_sizes duplex_sizes conns_64", "test_sockets")
+        + _on(
+            "mlx5", "test_queues depth_2", "test_links add_link_by_client failover_device_removed"
+        )
+        + _on("mlx5", "test_module reload_one_link"),
+        scale=DEBUG_SCALE,
+    ),
+    # Under the sanitizers, making an rxe takes several seconds, and the last four make many.
+    "debug-rest": Plan(
+        "debug",
+        _on("rxe", "test_data") + _on("mlx5", *TRAFFIC[3:], "tool_monitor", "tool_trace"),
+        scale=DEBUG_SCALE,
+    ),
+    "dma": Plan(
+        "debug",
+        [*_on_each(EVERY_KIND[:1], BOUNCED), DMA_WAS_CHECKED],
+        scale=DEBUG_SCALE,
+        bounce=True,
+    ),
+    "dma-rest": Plan(
+        "debug",
+        [*_on_each(EVERY_KIND[1:], BOUNCED), DMA_WAS_CHECKED],
+        scale=DEBUG_SCALE,
+        bounce=True,
+    ),
+}
