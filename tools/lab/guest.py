@@ -187,7 +187,7 @@ class Guest:
         if self.cable:
             command += ["-netdev", f"socket,id=cable,fd={self.cable.fileno()}"]
             command += ["-device", f"virtio-net-pci,netdev=cable,mac={self.mac},romfile="]
-        # The sanitizers slow an emulated CPU so much that real time would leave it little but ticks.
+        # In real time, an emulated CPU under the sanitizers would do little but serve ticks.
         if self.icount or (self.image.flavour == "debug" and self.chosen_accelerator() == "tcg"):
             waits_for_others = self.cable or (self.command is None and not self.icount)
             command += ["-icount", f"shift=0,sleep={'on' if waits_for_others else 'off'}"]

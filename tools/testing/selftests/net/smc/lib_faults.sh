@@ -87,11 +87,3 @@ may_not_connect()
 		grep -qE 'is TCP|connect:|accept:|does not list' "$scratch/complaints" ||
 		die "$(cat "$scratch/complaints")"
 }
-
-# A server that has not noticed the end of an idle link offers it once more. That
-# connection falls back to TCP.
-resynchronise()
-{
-	has 0 groups "role=server.*$OURS" || may_not_connect --port 7613
-	wait_for "the server's link group to go" has 0 groups "role=server.*$OURS"
-}

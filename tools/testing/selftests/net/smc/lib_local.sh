@@ -8,6 +8,9 @@
 # Matches the link groups of the wiring.
 OURS='pnetid=SMC\(CLIENT\|SERVER\)'
 
+# What one end may log when both ends of a link are taken down in turn.
+PEER_WENT_FIRST='a send failed: transport retry counter exceeded'
+
 SHARED_RECEIVES=/sys/module/smc/parameters/shared_recv_buffers
 
 links_at_start=$(wired_links)
@@ -34,8 +37,7 @@ unwire()
 	[ "${case_status:-}" != 0 ] || wait_for "the connections to close" is_idle SMC
 	wire_down
 	wait_for "the link groups to go" has 0 groups "$OURS"
-	# The server may still have been talking to a device that went first.
-	log_excuse 'a send failed: transport retry counter exceeded'
+	log_excuse "$PEER_WENT_FIRST"
 }
 
 # rewire 1|2: a wiring that has carried nothing, so new link groups and counters.

@@ -27,23 +27,23 @@ verbs_fail()
 case_verbs_client() { verbs_fail c0; }
 case_verbs_server() { verbs_fail s0 2048; }
 
-# Larger buffers than the idle link has, so its next request is a registration.
+# The server needs a larger buffer than it has, so its next request is a registration.
 registration_meets()
 {
 	log_expected="$LOG_FAULTY|not flushed after"
 	rewire 1
 	traffic --size 1
+	old_link=$(smc_ctl links | grep 'device=.*_s0 state=active' | cut -d' ' -f1,2)
 	smc_sysctl rmem $((512 * KIB))
-	device_fault c0 "$@"
+	device_fault s0 "$@"
 	read_clock
 	began=$now
 	may_not_connect --size 1,4097
 	read_clock
 	echo "connect() returned after $((now - began)) s"
-	device_reached c0 faults 1 || die "the fault did not strike"
-	device_fault c0 clear
-	wait_for "the link to go" has 0 groups "role=client.*$OURS"
-	resynchronise
+	device_reached s0 faults 1 || die "the fault did not strike"
+	device_fault s0 clear
+	wait_for "the link to go" has 0 links "$old_link "
 	next_connection_works
 }
 

@@ -38,6 +38,8 @@ case_half_closed()
 {
 	rewire 2
 	log_expected=$LOG_FAULTY
+	# Otherwise they could be over before we have seen them.
+	[ "$SMC_DEVICE" = rxe ] || device_fault s0 delay 20000
 	background smc_traffic pair "$(server_addr)" --mode halfclose --conns 2 \
 		--size "$(scaled $((32 * MIB)))"
 	wait_for "the replies to start" replies_flow

@@ -21,6 +21,7 @@ reload()
 	rmmod smc
 	[ ! -d /sys/module/smc ] || die "smc is still loaded"
 	[ ! -d "$COUNTERS_DIR" ] || die "$COUNTERS_DIR outlives the module"
+	log_excuse "$PEER_WENT_FIRST"
 
 	load_modules
 	version_select
