@@ -45,6 +45,8 @@ registration_meets()
 	device_fault s0 clear
 	wait_for "the link to go" has 0 links "$old_link "
 	next_connection_works
+	# The server may have tried again with SMC-Rv1, and that group would stay.
+	unwire
 }
 
 case_registration_fails() { registration_meets send_status 1 "$GENERAL_ERR"; }

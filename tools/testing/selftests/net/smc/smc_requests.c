@@ -21,6 +21,7 @@
 #define MAX_TEXT	4096
 #define MAX_EVENTS	64
 #define STALL_MS	60000
+#define RETRY_US	10000
 /* In an expected text, this stands for any byte. */
 #define ANY		'?'
 
@@ -67,10 +68,16 @@ static void start(struct conn *conn)
 {
 	conn->since = meter_now();
 	conn->got = 0;
-	conn->fd = open_socket();
-	if (connect(conn->fd, (struct sockaddr *)&addr, sizeof(addr)) && errno != EINPROGRESS &&
-	    !faulty)
-		err(1, "connect");
+	for (;;) {
+		conn->fd = open_socket();
+		if (!connect(conn->fd, (struct sockaddr *)&addr, sizeof(addr)) ||
+		    errno == EINPROGRESS)
+			break;
+		if (!faulty || meter_now() - conn->since > STALL_MS * 1000000ULL)
+			err(1, "connect");
+		close(conn->fd);
+		usleep(RETRY_US);
+	}
 	watch(EPOLL_CTL_ADD, conn, EPOLLOUT);
 }
 
