@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import kconfig, lints, paths, testing
+from lab import kconfig, ktap, lints, paths, testing
 from lab.kernel import Build
 from lab.ktap import Result
 from lab.options import Options
@@ -83,6 +83,6 @@ def main(options: Options) -> int:
         build = CrossBuild(workshop.source, workshop.toolchain, workshop.overlay, name, fragments)
         found = build.check()
         print(*(f"ok {result.name}\n" for result in found if result.passed), sep="", end="")
-        testing.show_failures(found)
+        ktap.show_failures(found)
         results += found
     return testing.conclude(results)

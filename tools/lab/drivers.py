@@ -3,7 +3,7 @@
 
 from dataclasses import replace
 
-from lab import kconfig, suites, testing
+from lab import kconfig, ktap, suites, testing
 from lab.options import Options
 from lab.workshop import COMMON_OPTIONS, Workshop
 
@@ -16,5 +16,5 @@ def main(options: Options) -> int:
     workshop = replace(Workshop.open(options), fragments={FLAVOUR: kconfig.fragments(FLAVOUR)})
     guest = replace(workshop.guest(FLAVOUR, "rust", None), links=0, cpus=1)
     results = suites.run_programs("drivers", guest, [("drivers", "smc-drivers")])
-    testing.show_failures(results)
+    ktap.show_failures(results)
     return testing.conclude(results)

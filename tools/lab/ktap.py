@@ -4,6 +4,8 @@
 import re
 from dataclasses import dataclass, field
 
+from lab.process import tail
+
 RESULT = re.compile(r"^( *)(ok|not ok) \d+ ?(?:- )?([^#]*?) *(?:# *(.*))?$")
 PLAN = re.compile(r"^( *)1\.\.(\d+)")
 NOT_RUN = ("SKIP", "TODO", "XFAIL")
@@ -62,3 +64,11 @@ def parse(name: str, text: str, status: int = 0) -> list[Result]:
     elif status and all(result.passed for result in results):
         results.append(Result(name, False, f"it exited with status {status}\n{rest}"))
     return results
+
+
+def show_failures(results: Sequence[Result]) -> None:
+    """Print each failure with its cause."""
+    for result in results:
+        if not result.passed:
+            detail = tail(result.detail, 150).replace("\n", "\n    ")
+            print(f"FAIL {result.name}\n    {detail}", flush=True)

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from lab.guest import Guest
-from lab.ktap import Result
+from lab.ktap import Result, show_failures
 from lab.options import CAPABLE_PROFILES, SMCR_VERSIONS, Options
-from lab.process import say, tail
+from lab.process import say
 from lab.selftest_suites import DEBUG_SCALE
 from lab.suites import NO_KUNIT, run_programs
 from lab.workshop import COMMON_OPTIONS, Workshop
@@ -26,7 +26,7 @@ CASES = re.compile(r'^run_(?:device_)?cases "([^"]*)"', re.MULTILINE)
 #: Only SMC-Rv2 has long messages, and can be told to make small link groups.
 NEED_VERSION_2 = ("smc_test_shared.sh", "smc_device_errors.sh", "smc_device_messages.sh")
 NEED_DEBUG = ("smc_fault_memory.sh",)
-STEPS_PER_GUEST = 6
+STEPS_PER_GUEST = 8
 #: What make test runs.
 QUICK_SEED, QUICK_STEPS = 1, 3
 
@@ -79,16 +79,14 @@ def main(options: Options) -> int:
     guest = replace(Workshop.open(options).guest(flavour, "rust", None), cpus=cpus)
 
     say(f"Soaking for {minutes} minutes with SEED={seed}")
-    deadline, done = time.monotonic() + 60 * minutes, 0
+    deadline, done, failures = time.monotonic() + 60 * minutes, 0, 0
     endless = steps(guest.selftests, flavour, seed)
     while time.monotonic() < deadline:
         commands = list(itertools.islice(endless, STEPS_PER_GUEST))
         if failed := [result for result in _run(guest, commands) if not result.passed]:
-            for result in failed:
-                print(f"FAIL {result.name}\n{tail(result.detail, 100)}")
+            show_failures(failed)
             replay = f"make vm FLAVOUR={flavour} CPUS={cpus} LINKS=0 CMD='{' && '.join(commands)}'"
-            print(f"Failed after {done} steps of SEED={seed}. To replay this guest:\n  {replay}")
-            return 1
-        done += len(commands)
-    print(f"{done} steps passed with SEED={seed}")
-    return 0
+            print(f"To replay this guest:\n  {replay}", flush=True)
+        done, failures = done + len(commands), failures + len(failed)
+    print(f"{done} steps and {failures} failures with SEED={seed}")
+    return 1 if failures else 0

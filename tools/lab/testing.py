@@ -16,7 +16,7 @@ from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import FLAVOURS, Options
 from lab.paths import LAB
-from lab.process import environment, has_ended, say, started, tail
+from lab.process import environment, has_ended, say, started
 from lab.workshop import COMMON_OPTIONS, Workshop
 
 
@@ -103,14 +103,6 @@ def _attempt(name: str, workshop: Workshop) -> tuple[list[Result], float]:
     return results, time.monotonic() - start
 
 
-def show_failures(results: Sequence[Result]) -> None:
-    """Print each failure with its cause."""
-    for result in results:
-        if not result.passed:
-            detail = tail(result.detail, 150).replace("\n", "\n    ")
-            print(f"FAIL {result.name}\n    {detail}", flush=True)
-
-
 def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
     results: list[Result] = []
     # Build first: a guest beside a kernel build would crawl.
@@ -129,7 +121,7 @@ def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
         running = {pool.submit(_attempt, name, workshop): name for name in names}
         for future in as_completed(running):
             found, seconds = future.result()
-            show_failures(found)
+            ktap.show_failures(found)
             passed = sum(result.passed for result in found)
             print(f"{running[future]}: {passed} of {len(found)} ok in {seconds:.0f} s", flush=True)
             results += found

@@ -148,7 +148,7 @@ wire_up()
 # ports_del NAMESPACE PNETID NETDEV NETDEV
 ports_del()
 {
-	namespace_is_ours "$1" || return 0
+	[ -e "$OWNER_MARK.$1" ] || return 0
 	for netdev in "$3" "$4"; do
 		! device_exists "$netdev" || device_del "$netdev"
 	done
