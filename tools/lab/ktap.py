@@ -2,6 +2,7 @@
 """Reads KTAP, strictly: a skip, a missing plan or a missing result is a failure."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lab.process import tail
