@@ -63,6 +63,14 @@ storm_stop()
 	reap "$storm_client"
 	kill "$storm_server" || die "the server has died"
 	reap "$storm_server" 2>/dev/null || :
+	next_connection_works
+
+	# A socket that was closed during its handshake can wait for as long as its
+	# group lasts: see "Faults outside the layer" in README.
+	for link in $(seq 0 $(($(wired_links) - 1))); do
+		ip -n client link set "c$link" down
+	done
+	wait_for "the link groups to go" has 0 groups "$OURS"
 }
 
 # flap 0|1: takes a cable out until SMC has noticed, and puts it back.

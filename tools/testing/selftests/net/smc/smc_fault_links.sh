@@ -61,7 +61,6 @@ case_first_contact()
 		flap 0
 	done
 	storm_stop
-	next_connection_works
 }
 
 case_add_link()
@@ -86,7 +85,6 @@ case_connection_storm()
 	dawdle 500
 	flap 0
 	storm_stop
-	next_connection_works
 }
 
 run_cases "two_slots 255_connections half_closed first_contact add_link connection_storm" "$@"
