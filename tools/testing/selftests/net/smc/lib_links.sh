@@ -23,11 +23,16 @@ two_links_under_load()
 	expect 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
 }
 
-# Runs COMMAND..., and waits until the link c0-s0 has gone. SMC may make another.
+# links_on 0|1: patterns for both ends of the link on that cable, and no later one.
+links_on()
+{
+	smc_ctl links | sed -n "s/^\(.* device=.*_[cs]$1 \).*/\1/p" | grep .
+}
+
+# Runs COMMAND..., and waits until the link c0-s0 has gone.
 break_link()
 {
-	broken=$(smc_ctl links | sed -n 's/^\(.* device=.*_[cs]0 \).*/\1/p')
-	[ -n "$broken" ] || die "there is no link to break"
+	broken=$(links_on 0)
 	"$@"
 	wait_for "the broken link to go" has 0 links "$broken"
 }
@@ -37,7 +42,11 @@ failover()
 {
 	two_links_under_load
 	log_expected='_[cs]0.*(non-flush error status|taking the link down)'
+	# SMC may try a new link from the good side to the broken one.
+	log_expected="$log_expected|$PEER_WENT_FIRST"
+	survivor=$(links_on 1)
 	break_link "$@"
 	wait_for "the connections to move" has 2 links 'device=.*_[cs]1 state=active conns=4'
 	load_finish faulty
+	expect 2 links "$survivor"
 }
