@@ -44,7 +44,8 @@ impl<H: Host> Ledger<H> {
     /// Returns the link with the lowest QP number from `qp_number` on.
     pub(crate) fn link_from(&self, qp_number: u32) -> Option<&Polled<H>> {
         let later = self.live.iter().filter(|e| e.qp_number() >= qp_number);
-        later.min_by_key(|e| e.qp_number()).map(|e| &**e)
+        // Of two with one number, the older is closed.
+        later.rev().min_by_key(|e| e.qp_number()).map(|e| &**e)
     }
 
     pub(crate) fn shared_receives(&self) -> u32 {

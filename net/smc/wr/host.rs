@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What the layer needs from the rest of SMC.
+//!
+//! The rest of SMC is C, so its memory safety rests on the engine calling these methods only as
+//! their documentation says. The types do not enforce that; the model checks assert it.
 
 use crate::trace::Event;
 use kernel::ib::{
@@ -30,6 +33,7 @@ pub(crate) trait Draft: Send + 'static {
     fn receipt(&self) -> Self::Receipt;
 
     /// Returns one of the RDMA WRITEs that go before the message, of a slot that is being sent.
+    /// It is staged at once, ahead of that message.
     fn write(&self, index: usize) -> Option<Write>;
 
     /// Returns a number that tells the connection of `message` from most others.

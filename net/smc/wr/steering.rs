@@ -21,10 +21,7 @@ impl Steering {
         for entry in 0..len as u32 {
             table.push_within_capacity(entry % vectors.max(1))?;
         }
-        Ok(Self {
-            table,
-            vectors,
-        })
+        Ok(Self { table, vectors })
     }
 
     pub(crate) fn table(&self) -> &[u32] {

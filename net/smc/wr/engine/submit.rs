@@ -98,7 +98,8 @@ impl<H: Host> Engine<H> {
         let mut sender = self.sending.lock();
         let left = msecs_to_jiffies(timeout);
         self.wait_while(&mut sender, left, |s| !s.broken && s.has_slots_in_use());
-        let settled = !sender.has_slots_in_use();
+        // A refused chain can leave its writes posted, although its slot is free.
+        let settled = !sender.broken && !sender.has_slots_in_use();
         drop(sender);
 
         if settled {
