@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,6 +79,10 @@ static void start(struct conn *conn)
 		close(conn->fd);
 		usleep(RETRY_US);
 	}
+	/* Hundreds of handshakes at once would time out on a slow machine. */
+	if (!reconnect &&
+	    poll(&(struct pollfd){ .fd = conn->fd, .events = POLLOUT }, 1, STALL_MS) != 1)
+		errx(1, "no connection after %d s", STALL_MS / 1000);
 	watch(EPOLL_CTL_ADD, conn, EPOLLOUT);
 }
 
