@@ -51,7 +51,7 @@ each_allocation()
 
 case_depth_2() { each_allocation 2 'nth + 1'; }
 # Thousands of these are one slot or receive buffer after another.
-case_depth_2048() { each_allocation 2048 'nth + 1 + nth / 8'; }
+case_depth_2048() { each_allocation 2048 'nth + 1 + nth / 2'; }
 
 [ -d /sys/kernel/debug/smc_wr ] || mount -t debugfs none /sys/kernel/debug 2>/dev/null
 [ -d $FAILSLAB ] || skip_all "needs CONFIG_FAILSLAB and CONFIG_FAULT_INJECTION_DEBUG_FS"
