@@ -4,10 +4,10 @@ define HELP
 make run       Build, boot, and carry Redis over SMC-R through the Rust layer
 make test      Lints and tests
                  FULL=1        the long suites too
-                 ONLY=...      some of: lint clippy tools series model misuse vm
-                               rust c peer cli devices faults debug dma verbs
-                               kunit soak; and the long ones: debug-rest
-                               faults-rest dma-rest verbs-rest peer-dies
+                 ONLY=...      some of: lint clippy tools model misuse rust c
+                               peer cli devices faults debug verbs kunit soak;
+                               and the long ones: series vm dma peer-dies c-rest
+                               devices-rest faults-rest debug-rest verbs-rest
                  JOBS=N        suites at a time (one a core, up to 4)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does

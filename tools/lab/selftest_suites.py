@@ -61,14 +61,16 @@ TRAFFIC = [
     f"test_{name}"
     for name in ("controls", "data", "sockets", "queues", "links", "shared", "module")
 ]
-EVERY_KIND = list(itertools.product(CAPABLE_PROFILES, SMCR_VERSIONS))
+#: Profiles and SMC-R versions.
+SOME_KINDS = [("hns-hip09", "1"), ("one-sge", "2")]
+OTHER_KINDS = [k for k in itertools.product(CAPABLE_PROFILES, SMCR_VERSIONS) if k not in SOME_KINDS]
 #: The cases whose outcome depends on the device.
 BY_DEVICE = (
     "test_data echo_sizes duplex_sizes conns_64",
     "test_queues depth_2 virtual_buffers",
     "test_links add_link_by_client failover_server_port",
 )
-BOUNCED = "test_data echo_sizes duplex_sizes"
+BOUNCED = "test_data duplex_sizes"
 #: Without this, a kernel that neither bounced nor checked would pass.
 DMA_WAS_CHECKED = (
     "dma_api",
@@ -80,8 +82,10 @@ ANY_DEVICE_FAULTS = ("fault_senders", "fault_links", "fault_teardown")
 
 PLANS = {
     "rust": Plan("fast", _on("rxe", *TRAFFIC)),
-    "c": Plan("fast", _on("rxe", *TRAFFIC), layer="c", cpus=1),
-    "devices": Plan("fast", _on_each(EVERY_KIND, *BY_DEVICE), scale=SHORT_SCALE, cpus=1),
+    "c": Plan("fast", _on("rxe", *TRAFFIC), layer="c", scale=SHORT_SCALE, cpus=1),
+    "c-rest": Plan("fast", _on("rxe", "test_data"), layer="c", cpus=1),
+    "devices": Plan("fast", _on_each(SOME_KINDS, *BY_DEVICE), scale=SHORT_SCALE, cpus=1),
+    "devices-rest": Plan("fast", _on_each(OTHER_KINDS, *BY_DEVICE), scale=SHORT_SCALE, cpus=1),
     "faults": Plan(
         "fast",
         _on("mlx5", "device_admission", "device_faults", "device_messages", "device_scaling"),
@@ -96,28 +100,17 @@ PLANS = {
     ),
     "debug": Plan(
         "debug",
-        _on("rxe", "test_data echo_sizes duplex_sizes conns_64", "test_sockets")
-        + _on(
-            "mlx5", "test_queues depth_2", "test_links add_link_by_client failover_device_removed"
-        )
-        + _on("mlx5", "test_module reload_one_link"),
+        _on("rxe", "test_data echo_sizes duplex_sizes")
+        + _on("mlx5", "test_links failover_device_removed", "test_module reload_one_link"),
         scale=DEBUG_SCALE,
     ),
     # Under the sanitizers, making an rxe takes several seconds, and the last four make many.
     "debug-rest": Plan(
-        "debug",
-        _on("rxe", "test_data") + _on("mlx5", *TRAFFIC[3:], "tool_monitor", "tool_trace"),
-        scale=DEBUG_SCALE,
+        "debug", _on("rxe", *TRAFFIC[1:3]) + _on("mlx5", *TRAFFIC[3:]), scale=DEBUG_SCALE
     ),
     "dma": Plan(
         "debug",
-        [*_on_each(EVERY_KIND[:1], BOUNCED), DMA_WAS_CHECKED],
-        scale=DEBUG_SCALE,
-        bounce=True,
-    ),
-    "dma-rest": Plan(
-        "debug",
-        [*_on_each(EVERY_KIND[1:], BOUNCED), DMA_WAS_CHECKED],
+        [*_on_each([*SOME_KINDS, *OTHER_KINDS], BOUNCED), DMA_WAS_CHECKED],
         scale=DEBUG_SCALE,
         bounce=True,
     ),

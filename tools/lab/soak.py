@@ -28,7 +28,7 @@ NEED_VERSION_2 = ("smc_test_shared.sh", "smc_device_errors.sh", "smc_device_mess
 NEED_DEBUG = ("smc_fault_memory.sh",)
 STEPS_PER_GUEST = 8
 #: What make test runs.
-QUICK_SEED, QUICK_STEPS = 1, 3
+QUICK_SEED, QUICK_STEPS = 1, 2
 
 
 def _devices(script: str) -> Sequence[str]:

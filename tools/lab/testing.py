@@ -53,7 +53,9 @@ def _selftests(name: str, optional: bool = False) -> dict[str, Suite]:
 SUITES = {
     **_selftests("debug-rest", optional=True),
     **_selftests("faults-rest", optional=True),
-    **_selftests("dma-rest", optional=True),
+    **_selftests("dma", optional=True),
+    **_selftests("devices-rest", optional=True),
+    **_selftests("c-rest", optional=True),
     "verbs-rest": Suite("debug", partial(suites.verbs, kinds="rxe mlx5"), optional=True),
     "peer-dies": Suite("debug", peer_suites.peer_dies, optional=True),
     **_selftests("debug"),
@@ -67,10 +69,9 @@ SUITES = {
     "model": Suite(None, model.suite),
     "peer": Suite("fast", peer_suites.against_c),
     "lint": Suite(None, lints.sources),
-    **_selftests("dma"),
     "kunit": Suite("debug", suites.kunit),
-    "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py")),
-    "series": Suite(None, series.check),
+    "vm": Suite("fast", lambda w: _unit_tests(w, "boot_*.py"), optional=True),
+    "series": Suite(None, series.check, optional=True),
     "tools": Suite(None, lambda w: _unit_tests(w, "test_*.py")),
     "misuse": Suite(misuse.FLAVOUR, misuse.suite),
     "clippy": Suite("debug", lints.clippy),
@@ -103,9 +104,9 @@ def _attempt(name: str, workshop: Workshop) -> tuple[list[Result], float]:
     return results, time.monotonic() - start
 
 
-def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
-    results: list[Result] = []
-    # Build first: a guest beside a kernel build would crawl.
+def _build(names: list[str], workshop: Workshop) -> list[str]:
+    """Build the kernels that some suites need. Give those suites whose kernel did not build."""
+    unable = []
     for flavour in FLAVOURS:
         needing = [name for name in names if SUITES[name].flavour == flavour]
         try:
@@ -113,12 +114,20 @@ def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
                 workshop.image(flavour)
         except LabError as error:
             print(error, file=sys.stderr)
-            results += [Result(f"{name}: the {flavour} kernel builds", False) for name in needing]
-            names = [name for name in names if name not in needing]
+            unable += needing
+    return unable
 
+
+def _run(names: list[str], jobs: int, workshop: Workshop) -> list[Result]:
+    on_host = [name for name in names if not SUITES[name].flavour]
     pool = ThreadPoolExecutor(jobs)
     try:
-        running = {pool.submit(_attempt, name, workshop): name for name in names}
+        # These fill the gaps in the builds. A guest beside a kernel build would crawl.
+        running = {pool.submit(_attempt, name, workshop): name for name in on_host}
+        unable = _build(names, workshop)
+        results = [Result(f"{name}: its kernel builds", False) for name in unable]
+        able = [name for name in names if name not in on_host + unable]
+        running |= {pool.submit(_attempt, name, workshop): name for name in able}
         for future in as_completed(running):
             found, seconds = future.result()
             ktap.show_failures(found)
