@@ -20,7 +20,7 @@ from lab.workshop import COMMON_OPTIONS, Workshop
 
 INIT = "debian-init"
 #: Beside Debian's essential packages.
-INSTALLED = ("iproute2", "kmod", "socat")
+INSTALLED = ("iproute2", "kmod", "mount", "socat")
 ROOT_ON_SHARE = "root=share rootfstype=9p rootflags=trans=virtio,msize=262144,cache=loose rw"
 
 
