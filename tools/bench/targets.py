@@ -9,7 +9,7 @@ from functools import partial
 
 from bench.measure import IDLE
 from bench.results import C_TUNED, Results
-from bench.workloads import DEVICES, LOADS
+from bench.workloads import DEVICES, WORKLOADS
 
 RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le}
 
@@ -43,7 +43,7 @@ class Verdict:
 
 def _aims(results: Results, device: str) -> Iterator[tuple[str, Callable[[], float], str, float]]:
     ratio, rust = partial(results.ratio, device), partial(results.median, device, "rust")
-    for workload in LOADS:
+    for workload in WORKLOADS:
         ahead = workload.startswith(SERVERS)
         limits = (1.0, 1.0) if ahead else RATES.get((device, workload), (LEAST_RATE, LEAST_RATE))
         for against, limit in zip(("c", C_TUNED), limits, strict=True):

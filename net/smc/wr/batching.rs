@@ -67,7 +67,7 @@ impl Batcher {
         self.flows
     }
 
-    /// Drops the estimate of a link that has gone quiet.
+    /// Starts the estimate afresh.
     pub(crate) fn forget_flows(&mut self) {
         (self.seen, self.counted, self.flows) = (0, 0, 0);
     }

@@ -161,7 +161,10 @@ impl<D: Draft> Sender<D> {
         self.counters.count(Counter::SendRequests);
         let ticket = Ticket(queue.staged());
 
-        if slot.kind == Kind::Shared && self.batcher.holds_back(flow, write_bytes) {
+        if slot.kind != Kind::Shared {
+            // Connections that come and go look like many, but wait for LLC replies one by one.
+            self.batcher.forget_flows();
+        } else if self.batcher.holds_back(flow, write_bytes) {
             return Ok(ticket);
         }
         if let Err(error) = self.post(on_post) {

@@ -83,6 +83,7 @@ const CHECKS: &[(&str, Method)] = &[
     ("traffic-healthy", Seeded(100, traffic::healthy)),
     ("traffic-faults", Seeded(200, traffic::faults)),
     ("traffic-full-queue", Seeded(50, traffic::full_queue)),
+    ("traffic-churn", Seeded(5, traffic::churn)),
     ("fuzz-dispatch", Seeded(50, fuzz::dispatch)),
     ("fuzz-send-completions", Seeded(200, fuzz::send_completions)),
     ("fuzz-recv-completions", Seeded(30, fuzz::recv_completions)),

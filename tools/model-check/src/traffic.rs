@@ -3,6 +3,7 @@
 //! Whole links under random work, faults and schedules.
 
 use crate::{
+    batching::BUSY_FLOWS,
     counters::Counter,
     rig::{
         Rig,
@@ -276,5 +277,22 @@ pub(crate) fn full_queue(random: Random) {
     tasks.iter().for_each(Task::join);
     model::settle();
     link.check_healthy();
+    rig.finish();
+}
+
+/// A link that makes connections waits for LLC replies, so it must not count as busy.
+pub(crate) fn churn(_: Random) {
+    let rig = Rig::new(Setup::default());
+    let link = rig.link(0);
+    let flows = || {
+        let gauges = link.engine().gauges();
+        let found = gauges.named().find(|(name, _)| *name == "active_flows");
+        found.unwrap().1
+    };
+    make_busy(&link);
+    assert!(flows() >= BUSY_FLOWS);
+    let slot = link.take(Kind::Control, false).unwrap();
+    link.send_and_wait(slot, Shape::default()).unwrap();
+    assert_eq!(flows(), 0);
     rig.finish();
 }
