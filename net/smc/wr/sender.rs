@@ -112,7 +112,7 @@ impl<D: Draft> Sender<D> {
             .grow(|index| Slot::new(&self.device, Kind::Shared, index, GFP_NOWAIT))
     }
 
-    /// Sends the slot's writes and the first `len` bytes of the message, now or with the next chain.
+    /// Sends the slot's writes and `len` bytes of its message, now or with the next chain.
     #[inline]
     pub(crate) fn send(
         &mut self,

@@ -106,7 +106,7 @@ class Download(LabTest):
 
     def test_a_mirror_that_fails_leaves_no_source(self):
         with (
-            mock.patch("lab.download._mirror", return_value=f"file:{self.scratch}/absent"),
+            mock.patch("lab.download.mirror", return_value=f"file:{self.scratch}/absent"),
             self.fails("refused or interrupted"),
         ):
             download.ensure_source(self.scratch / "linux")

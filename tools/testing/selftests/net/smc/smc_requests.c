@@ -67,6 +67,8 @@ static int open_socket(void)
 
 static void start(struct conn *conn)
 {
+	struct pollfd writable = { .events = POLLOUT };
+
 	conn->since = meter_now();
 	conn->got = 0;
 	for (;;) {
@@ -80,8 +82,8 @@ static void start(struct conn *conn)
 		usleep(RETRY_US);
 	}
 	/* Hundreds of handshakes at once would time out on a slow machine. */
-	if (!reconnect &&
-	    poll(&(struct pollfd){ .fd = conn->fd, .events = POLLOUT }, 1, STALL_MS) != 1)
+	writable.fd = conn->fd;
+	if (!reconnect && poll(&writable, 1, STALL_MS) != 1)
 		errx(1, "no connection after %d s", STALL_MS / 1000);
 	watch(EPOLL_CTL_ADD, conn, EPOLLOUT);
 }
