@@ -12,7 +12,8 @@ from lab.source import Source
 from lab.workshop import Workshop
 
 MANUAL = "networking/smc-wr"
-SPHINX_PACKAGES = ("python3-sphinx", "python3-yaml")
+# The kernel's extensions warn without the last two.
+SPHINX_PACKAGES = ("python3-sphinx", "python3-yaml", "graphviz", "imagemagick")
 
 
 def html(options: Options) -> int:
