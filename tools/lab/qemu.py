@@ -21,7 +21,7 @@ KERNEL_ARGUMENTS = (
     "no_timer_check tsc=reliable",
 )
 #: Bounce all DMA, with 256 MiB of room: enough for both ends of 300 connections.
-FORCE_SWIOTLB = "swiotlb=131072,force"
+FORCE_SWIOTLB = "swiotlb=131072,force swiotlb=track_hiwater"
 
 
 def base_command(kernel: Path, accelerator: str, arguments: Sequence[str] = ()) -> list[str]:

@@ -19,13 +19,13 @@ from lab.workshop import COMMON_OPTIONS, Workshop
 
 SCRIPTS = (
     "smc_fault_*.sh",
-    *(f"smc_device_{name}.sh" for name in ("errors", "faults", "messages", "setup")),
+    *(f"smc_device_{name}.sh" for name in ("errors", "faults", "memory", "messages", "setup")),
 )
 TRAFFIC = ("smc_test_links.sh", "smc_test_module.sh", "smc_test_shared.sh", "smc_test_sockets.sh")
 CASES = re.compile(r'^run_(?:device_)?cases "([^"]*)"', re.MULTILINE)
 #: Only SMC-Rv2 has long messages, and can be told to make small link groups.
 NEED_VERSION_2 = ("smc_test_shared.sh", "smc_device_errors.sh", "smc_device_messages.sh")
-NEED_DEBUG = ("smc_fault_memory.sh",)
+NEED_DEBUG = ("smc_device_memory.sh",)
 STEPS_PER_GUEST = 8
 #: What make test runs.
 QUICK_SEED, QUICK_STEPS = 1, 2

@@ -1,11 +1,12 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # Allocations that fail while a device and a link are set up. Needs CONFIG_FAILSLAB.
+# rxe will not do, because its own vmalloc() warns when it fails.
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
+# shellcheck source=lib_test_device.sh
+. "$here/lib_test_device.sh"
 # shellcheck source=lib_faults.sh
 . "$here/lib_faults.sh"
 
@@ -55,4 +56,4 @@ case_depth_2048() { each_allocation 2048 'nth + 1 + nth / 2'; }
 
 [ -d /sys/kernel/debug/smc_wr ] || mount -t debugfs none /sys/kernel/debug 2>/dev/null
 [ -d $FAILSLAB ] || skip_all "needs CONFIG_FAILSLAB and CONFIG_FAULT_INJECTION_DEBUG_FS"
-run_cases "depth_2 depth_2048" "$@"
+run_device_cases "depth_2 depth_2048" "$@"
