@@ -3,7 +3,7 @@
 # Reads the arguments of one side of a test between two machines.
 
 # How long the other machine may take to boot.
-MEETING_SECONDS=120
+MEETING_SECONDS=300
 
 case $#:${1:-} in
 3:server) server=${3%/*} ;;
