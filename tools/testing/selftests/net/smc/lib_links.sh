@@ -23,6 +23,16 @@ two_links_under_load()
 	expect 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
 }
 
+# port_down NAMESPACE NETDEV: one end of the first cable. The C layer can then wait
+# for ever for the other end's sends: see "Faults outside the layer" in README.
+port_down()
+{
+	ip -n "$1" link set "$2" down
+	[ "${layer:?}" = c ] || return 0
+	ip -n client link set c0 down
+	ip -n server link set s0 down
+}
+
 # links_on 0|1: patterns for both ends of the link on that cable, and no later one.
 links_on()
 {

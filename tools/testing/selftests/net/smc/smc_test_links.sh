@@ -33,8 +33,8 @@ add_link()
 case_add_link_by_server() { add_link "SMCCLIENT c1 client" "SMCSERVER s1 server"; }
 case_add_link_by_client() { add_link "SMCSERVER s1 server" "SMCCLIENT c1 client"; }
 
-case_failover_client_port() { failover ip -n client link set c0 down; }
-case_failover_server_port() { failover ip -n server link set s0 down; }
+case_failover_client_port() { failover port_down client c0; }
+case_failover_server_port() { failover port_down server s0; }
 
 # Unlike a port that goes down, a device works on while SMC leaves it. The server
 # then needs its port down: see "Faults outside the layer" in README.

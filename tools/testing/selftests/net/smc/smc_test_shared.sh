@@ -34,7 +34,7 @@ case_chosen_depth()
 case_failover()
 {
 	share_receives 16
-	failover ip -n client link set c0 down
+	failover port_down client c0
 	expect_gauge counters shared_recv_buffers 16
 }
 
