@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from lab.guest import Guest
 from lab.ktap import Result
-from lab.suites import NO_KUNIT, run_programs
+from lab.suites import run_programs
 from lab.workshop import Workshop
 
 SERVER_ADDRESS = "192.0.2.101"
+DYING = "smc_peer_dies"
 #: By role: the guest's MAC address, and its script's arguments.
 SIDES = {
     "client": ("52:54:00:00:00:01", f"eth0 192.0.2.1/24 {SERVER_ADDRESS}"),
@@ -22,6 +23,9 @@ def _side(script: str, role: str, guest: Guest, cable: socket.socket) -> list[Re
     name, (mac, arguments) = f"{guest.layer} {role}", SIDES[role]
     guest = replace(guest, links=0, cable=cable, mac=mac)
     results = run_programs(name, guest, [(script, f"{script}.sh {role} {arguments}")])
+    # Unread packets would block the other's adapter, and rxe cannot free a QP that has some.
+    if script == DYING:
+        cable.close()
     return [replace(result, name=f"{name}: {result.name}") for result in results]
 
 
@@ -41,5 +45,6 @@ def against_c(workshop: Workshop) -> list[Result]:
 
 def peer_dies(workshop: Workshop) -> list[Result]:
     """The server stops dead under load, so only the client reports."""
-    client = replace(workshop.guest("debug", "rust", None), kernel_arguments=[NO_KUNIT])
-    return _pair("smc_peer_dies", client, replace(workshop.guest("fast", "c", None), cpus=1))[0]
+    # A debug guest's clock runs so slowly that its peer would time out.
+    client, server = (replace(workshop.guest("fast", wr, None), cpus=1) for wr in ("rust", "c"))
+    return _pair(DYING, client, server)[0]
