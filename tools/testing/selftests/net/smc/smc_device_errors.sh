@@ -43,6 +43,19 @@ case_missing_completions()
 	next_connection_works
 }
 
+# A failed CQ loses messages that the peer knows to have arrived. Not even a second
+# link could save their connections. It takes no flushes either.
+case_cq_error()
+{
+	rewire 1
+	doomed_load --mode duplex --conns 4 --size 4097
+	log_expected="$log_expected|not flushed after"
+	strike cq_error
+	load_outcome
+	wait_for "the link to go" has 0 links 'device=.*_[cs]0 '
+	next_connection_works
+}
+
 # More flushes at once than a CQ of 32,766 entries for all links would hold.
 case_deep_flush()
 {
@@ -61,4 +74,4 @@ case_deep_flush()
 	next_connection_works
 }
 
-run_device_cases "send_statuses recv_statuses missing_completions deep_flush" "$@"
+run_device_cases "send_statuses recv_statuses missing_completions cq_error deep_flush" "$@"

@@ -64,13 +64,6 @@ case_lose() { failover device_fault c0 lose; }
 case_qp_fatal() { failover strike qp_fatal; }
 case_device_fatal() { failover strike device_fatal; }
 
-# A CQ that has failed takes no flushes.
-case_cq_error()
-{
-	failover strike cq_error
-	log_expected="$log_expected|_c0 .*not flushed after"
-}
-
 is_gone()
 {
 	! device_exists c0
@@ -93,4 +86,4 @@ case_bad_commands()
 }
 
 run_device_cases "rnr delay withhold clear poll post_send post_chained post_recv send_status
-		  recv_status lose qp_fatal cq_error device_fatal vanish bad_commands" "$@"
+		  recv_status lose qp_fatal device_fatal vanish bad_commands" "$@"
