@@ -4,8 +4,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from lab import ktap, tool
+from lab import host, ktap, tool
 from lab.guest import Guest, Outcome, each_line
 from lab.ktap import Result
 from lab.process import say
@@ -14,6 +15,7 @@ from lab.workshop import Workshop
 SUITE_TIMEOUT = 1800
 #: KUnit has a suite of its own, and would run again at each reload of a module.
 NO_KUNIT = "kunit.enable=0"
+PERF = Path("/usr/bin/perf")
 KUNIT_RESULTS = "/sys/kernel/debug/kunit"
 #: What the KUnit suite of the test device runs on.
 KUNIT_DEVICE = "ip link add ibtest0 type veth && ip link set ibtest0 up && ip link set veth0 up"
@@ -60,7 +62,8 @@ def run_programs(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) 
 
 def cli(workshop: Workshop) -> list[Result]:
     """smc-wr's unit tests, then its commands, the netlink family and the tracepoints in a guest."""
-    guest = replace(workshop.guest("fast", "rust", None), links=0, cpus=1)
+    host.install(["linux-perf"])
+    guest = replace(workshop.guest("fast", "rust", None), links=0, cpus=1, programs=[PERF])
     programs = [(path.stem, path.name) for path in sorted(guest.selftests.glob("smc_tool_*.sh"))]
     on_c = "smc-layer c && SMC_LAYER=c smc_tool_commands.sh names_the_layer"
     return tool.check() + run_programs("cli", guest, [*programs, ("c_layer", on_c)])

@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# Faults of the test device that end a group's only link.
+# Faults of the test device that end a group, or come as it ends.
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
@@ -8,6 +8,8 @@ here=$(dirname "$(readlink -f "$0")")
 . "$here/lib_test_device.sh"
 # shellcheck source=lib_faults.sh
 . "$here/lib_faults.sh"
+# shellcheck source=lib_module.sh
+. "$here/lib_module.sh"
 
 # each_status FAULT
 each_status()
@@ -74,4 +76,28 @@ case_deep_flush()
 	next_connection_works
 }
 
-run_device_cases "send_statuses recv_statuses missing_completions cq_error deep_flush" "$@"
+second_link_requests()
+{
+	echo $(($(device_counter c1 send_requests) + $(device_counter s1 send_requests)))
+}
+
+# A group that ends tells its peer, on one link after another until that works.
+case_farewell_fails()
+{
+	log_expected=$LOG_FAULTY
+	rewire 2
+	traffic --size 1
+	wait_for_two_links
+	wait_for "the connection to close" is_idle SMC
+	before=$(second_link_requests)
+	device_fault c0 send_status 1 "$GENERAL_ERR"
+	device_fault s0 send_status 1 "$GENERAL_ERR"
+	reload "0 1"
+	[ "$(second_link_requests)" -gt "$before" ] || die "a failed send passed for delivered"
+	device_fault c0 clear
+	device_fault s0 clear
+	next_connection_works
+}
+
+run_device_cases "send_statuses recv_statuses missing_completions cq_error deep_flush
+		  farewell_fails" "$@"

@@ -67,5 +67,35 @@ case_long_message_refused()
 	next_connection_works
 }
 
+# one_more_request NETDEV COMMAND...
+one_more_request()
+{
+	poster=$1
+	shift
+	posted=$(device_counter "$poster" send_requests)
+	"$@"
+	wait_for "a request of $poster" device_reached "$poster" send_requests $((posted + 1))
+}
+
+# The client asks for a link while the server registers a buffer, so gets no answer.
+case_link_request_ignored()
+{
+	log_expected='parallel LLC msg'
+	rewire 1
+	traffic --size 1
+	wait_for "the refused second link to go" has 2 links 'device=.*_[cs][01] '
+	smc_sysctl rmem $((512 * KIB))
+	cable_add 1
+	port_add_quietly SMCSERVER s1 server
+	port_name SMCCLIENT c1 client
+	device_fault s0 withhold
+	one_more_request s0 background next_connection_works
+	one_more_request c0 device_add c1 client
+	device_fault s0 release
+	reap "$pid"
+	wait_for_two_links
+	next_connection_works
+}
+
 run_device_cases "verbs_client verbs_server registration_fails registration_late
-		  long_message_refused" "$@"
+		  long_message_refused link_request_ignored" "$@"

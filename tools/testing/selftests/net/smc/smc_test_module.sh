@@ -6,34 +6,8 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_local.sh
 . "$here/lib_local.sh"
-
-is_unused()
-{
-	[ "$(cat /sys/module/smc/refcnt)" = 0 ]
-}
-
-# The module goes while it has devices and idle link groups, and comes back to
-# devices that are already there.
-reload()
-{
-	rmmod smc_diag
-	wait_for "the sockets to release the module" is_unused
-	rmmod smc
-	[ ! -d /sys/module/smc ] || die "smc is still loaded"
-	[ ! -d "$COUNTERS_DIR" ] || die "$COUNTERS_DIR outlives the module"
-	log_excuse "$PEER_WENT_FIRST"
-
-	load_modules
-	version_select
-	check_layer "$layer"
-	for link in $1; do
-		port_name SMCCLIENT "c$link" client
-		port_name SMCSERVER "s$link" server
-		port_wait "c$link"
-		port_wait "s$link"
-	done
-	expect 0 groups .
-}
+# shellcheck source=lib_module.sh
+. "$here/lib_module.sh"
 
 # reload_with LINKS "LINK NUMBERS"
 reload_with()

@@ -22,10 +22,10 @@ buffer_add()
 	echo 4096 >$BUFFER/buffer_size_kb
 }
 
-# Prints each counter that the buffer's events do not add up to.
+# mismatches FILE: prints each counter that the file's events do not add up to.
 mismatches()
 {
-	{ cat $BUFFER/trace; counters_read; } | awk '
+	{ sed 's/ smc_wr:/ /' "$1"; counters_read; } | awk '
 		function field(name) {
 			match($0, " " name "=-?[0-9]+")
 			return substr($0, RSTART + length(name) + 2) + 0
@@ -64,7 +64,7 @@ mismatches()
 
 adds_up()
 {
-	found=$(mismatches)
+	found=$(mismatches "$1")
 	[ -z "$found" ]
 }
 
@@ -79,7 +79,7 @@ case_counts()
 	buffer_add
 	echo 1 >$EVENTS/enable
 	crowded_traffic
-	poll_until 10 adds_up || die "$found"
+	poll_until 10 adds_up $BUFFER/trace || die "$found"
 	for link in "$COUNTERS_DIR"/*/link-*; do
 		traced "smc_wr_completion: qpn=${link##*-} send=0 status=0 len=44$"
 	done
@@ -89,6 +89,22 @@ case_counts()
 	: >$BUFFER/trace
 	traffic --conns 8 --size 1,4097
 	! grep smc_wr_ $BUFFER/trace || die "those events came while off"
+}
+
+# perf decodes the events by itself, from their formats.
+case_perf()
+{
+	rewire 1
+	mkfifo "$scratch/control"
+	background perf record -q -a -e 'smc_wr:*' -m 4M --no-buildid --synth=no --no-bpf-event \
+		-o "$scratch/perf.data" -- sh -c ": >$scratch/recording; cat $scratch/control"
+	recorder=$pid
+	wait_for "perf to start" test -e "$scratch/recording"
+	crowded_traffic
+	: >"$scratch/control"
+	reap "$recorder"
+	perf script -i "$scratch/perf.data" >"$scratch/events"
+	adds_up "$scratch/events" || die "$found"
 }
 
 case_link_error()
@@ -102,4 +118,4 @@ case_link_error()
 	traced "smc_wr_link_error: qpn=$qpn cause=a send failed: local protection error$"
 }
 
-run_device_cases "counts link_error" "$@"
+run_device_cases "counts perf link_error" "$@"
