@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Writes the "newc" archives that the kernel unpacks, one after another, as its initramfs."""
 
+import os
 import stat
 from pathlib import Path, PurePosixPath
 
@@ -33,6 +34,18 @@ class Archive:
                 self.copy(str(PurePosixPath(name, child.name)), child)
         else:
             self.file(name, source.read_bytes(), stat.S_IMODE(source.stat().st_mode))
+
+    def mirror(self, root: Path) -> None:
+        """Add a whole root file system. Unlike `copy`, this keeps links and empty directories."""
+        for directory, subdirectories, files in os.walk(root):
+            for path in (Path(directory, name) for name in (*subdirectories, *files)):
+                name = f"/{path.relative_to(root)}"
+                if path.is_symlink():
+                    self.symlink(name, os.readlink(path))
+                elif path.is_dir():
+                    self.directory(name)
+                else:
+                    self.copy(name, path)
 
     def to_bytes(self) -> bytes:
         """The finished archive."""

@@ -169,17 +169,20 @@ def packages(build: Build, into: Path) -> Packages:
     return Packages(images[0], _tool_package(into), [path for path in kernel if path not in images])
 
 
+def chosen_build(options: Options) -> Build:
+    """The kernel of the file CONFIG, or else the lab's."""
+    path = options.file("CONFIG")
+    config = requirements.read(path) if path else None
+    lab = Workshop.open(options).build("fast")
+    return CustomBuild(lab.source, lab.toolchain, lab.overlay, "custom", config) if config else lab
+
+
 def main(options: Options) -> int:
     """Run the command."""
     options.allow_only("deb", ("CONFIG", "KDIR", "OUT"))
-    path, into = options.file("CONFIG"), options.output()
-    config = requirements.read(path) if path else None
-    workshop = Workshop.open(options)
-    build = workshop.build("fast")
-    if config:
-        build = CustomBuild(build.source, build.toolchain, build.overlay, "custom", config)
+    into, build = options.output(), chosen_build(options)
     made = packages(build, into)
     print(*(made.image, made.tool, *made.others), sep="\n")
-    if not config:
+    if not isinstance(build, CustomBuild):
         say(LAB_KERNEL_WARNING)
     return 0

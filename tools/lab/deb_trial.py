@@ -9,26 +9,28 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from lab import deb, download, host, paths
+from lab import deb, download, host, kconfig, paths
 from lab.cpio import Archive
 from lab.errors import FULL_DISK_REMEDY
 from lab.guest import Guest, to_stdout
 from lab.kernel import Build, Image
 from lab.options import Options
 from lab.process import step
+from lab.qemu import ACCELERATORS
 from lab.workshop import COMMON_OPTIONS, Workshop
 
 INIT = "debian-init"
 #: Beside Debian's essential packages.
 INSTALLED = ("iproute2", "kmod", "mount", "socat")
-ROOT_ON_SHARE = "root=share rootfstype=9p rootflags=trans=virtio,msize=262144,cache=loose rw"
 
 
 class DebianGuest(Guest):
-    """A guest that has only its root file system, `share`, and the kernel installed there."""
+    """A guest whose whole root file system, `selftests`, is in memory: any kernel can boot that."""
 
     def _initramfs(self, settings: Mapping[str, str]) -> bytes:
-        return Archive().to_bytes()
+        archive = Archive()
+        archive.mirror(self.selftests)
+        return archive.to_bytes()
 
 
 def _install_debian(packages: deb.Packages, root: Path) -> None:
@@ -54,7 +56,8 @@ def _install_debian(packages: deb.Packages, root: Path) -> None:
     shutil.copy(paths.LAB / INIT, root)
 
 
-def _try(workshop: Workshop, build: Build, smc: str) -> int:
+def _try(build: Build, accelerator: str) -> int:
+    smc = "y" if kconfig.parse(build.fragments).get("CONFIG_SMC") == "y" else "m"
     with tempfile.TemporaryDirectory(dir=paths.cache()) as directory:
         root = Path(directory, "root")
         _install_debian(deb.packages(build, Path(directory)), root)
@@ -66,9 +69,8 @@ def _try(workshop: Workshop, build: Build, smc: str) -> int:
             layer="rust",
             command=INIT,
             cpus=1,
-            accelerator=workshop.accelerator,
-            share=root,
-            kernel_arguments=[ROOT_ON_SHARE, f"init=/{INIT}", f"SMC={smc}"],
+            accelerator=accelerator,
+            kernel_arguments=[f"rdinit=/{INIT}", f"SMC={smc}"],
         )
         guest.run(to_stdout).check()
     print(f"Debian boots on the packages, and carries SMC-R through the Rust layer (SMC={smc}).")
@@ -77,9 +79,9 @@ def _try(workshop: Workshop, build: Build, smc: str) -> int:
 
 def modular(options: Options) -> int:
     """Try the packages of make deb."""
-    options.allow_only("test-deb", COMMON_OPTIONS)
-    workshop = Workshop.open(options)
-    return _try(workshop, workshop.build("fast"), "m")
+    options.allow_only("test-deb", ("CONFIG", *COMMON_OPTIONS))
+    accelerator = options.choice("ACCEL", ACCELERATORS)
+    return _try(deb.chosen_build(options), accelerator)
 
 
 def built_in(options: Options) -> int:
@@ -88,4 +90,4 @@ def built_in(options: Options) -> int:
     workshop = Workshop.open(options)
     fast = workshop.build("fast")
     build = replace(fast, flavour="builtin", fragments=f"{fast.fragments}\nCONFIG_SMC=y\n")
-    return _try(workshop, build, "y")
+    return _try(build, workshop.accelerator)
