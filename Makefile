@@ -26,7 +26,8 @@ make vm        A shell in a guest that is wired for SMC-R
 make soak      Traffic and faults in a random order
                  MINUTES=N     (10)
                  SEED=S        to repeat an order (a random one)
-                 FLAVOUR=debug|fast|kcsan, CPUS=N
+                 FLAVOUR=debug|fast|kcsan
+                 CPUS=N        2 to 8 (2)
 make bench     The Rust layer beside the C layer, as shipped and tuned
                  QUICK=1       a few workloads, once, in under five minutes
                  ONLY=...      workloads, such as echo-64,redis-get-50
@@ -48,7 +49,7 @@ make deb       Debian packages of the tool, and of a kernel for QEMU
 make series    The kernel's part as patches for git am
 make dist      A tarball of the last commit
                  OUT=DIR       where deb, series and dist write (out)
-make test-deb        Boot Debian on the packages, and carry SMC-R
+make test-deb        Boot Debian on the packages, and carry SMC-R; takes CONFIG
 make test-builtin    The same with SMC=y
 make htmldocs        The manual, by the kernel's Sphinx
 make rustdoc         The reference of kernel::ib

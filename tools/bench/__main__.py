@@ -61,10 +61,8 @@ def main(options: Options) -> int:
         clocks = ["icount"]
     devices = options.subset("DEVICE", list(DEVICES))
     rounds = options.number("ROUNDS", 1 if quick else 3, 1, 99)
-    cpus, out = options.number("CPUS", 1, 1, 8), options.directory("OUT")
+    cpus, out = options.number("CPUS", 1, 1, 8), options.output(paths.cache() / "bench")
     base = replace(Workshop.open(options).guest("fast", "rust", None), links=1, cpus=cpus)
-    out = out or paths.cache() / "bench"
-    out.mkdir(exist_ok=True)
 
     record: dict[str, object] = {"cpus": cpus}
     verdicts: list[targets.Verdict] = []

@@ -80,9 +80,9 @@ class Options:
             raise self._invalid(name, "a file that exists")
         return path
 
-    def output(self) -> Path:
+    def output(self, default: Path = REPO / "out") -> Path:
         """The directory OUT, for what the user takes away. It is made if need be."""
-        path = self.path("OUT") or REPO / "out"
+        path = self.path("OUT") or default
         if path.exists() and not path.is_dir():
             raise self._invalid("OUT", "a directory")
         path.mkdir(parents=True, exist_ok=True)

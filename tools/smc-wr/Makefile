@@ -1,7 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 # make [O=DIR]; make install [PREFIX=/usr/local] [DESTDIR=DIR]
 
-O ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/smc-wr/tool/standalone
+IN_CACHE := smc-wr/tool/standalone
+# "sudo make install" takes what its user has built, because root seldom has cargo.
+ifeq ($(MAKECMDGOALS) $(origin O),install undefined)
+SUDO_HOME := $(and $(SUDO_USER),$(shell getent passwd "$(SUDO_USER)" | cut -d: -f6))
+BUILT := $(and $(SUDO_HOME),$(wildcard $(SUDO_HOME)/.cache/$(IN_CACHE)))
+endif
+
+O ?= $(or $(BUILT),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/$(IN_CACHE))
 PREFIX ?= /usr/local
 CARGO ?= cargo
 CFLAGS ?= -O2 -Wall -Wextra
@@ -22,7 +29,7 @@ $(LIBRARY): preload.c
 	mkdir -p "$(O)"
 	$(CC) $(CFLAGS) $(LDFLAGS) -fPIC -shared $< -o "$@" -ldl
 
-install: all
+install: $(if $(BUILT),,all)
 	install -D "$(PROGRAM)" "$(ROOT)/bin/smc-wr"
 	install -D -m 644 -t "$(ROOT)/lib/smc-wr" "$(LIBRARY)"
 	cd "$(ROOT)" && install -d share/man/man8 share/bash-completion/completions \
