@@ -121,7 +121,7 @@ class Build:
         """Run kbuild, and give its output. The caller holds the build lock."""
         jobs = len(os.sched_getaffinity(0))
         kbuild = ["make", f"-j{jobs}", "LLVM=1", f"O={self.output}"]
-        kbuild += [f"KASAN_SANITIZE_{name}.o=n" for name in WITHOUT_KASAN]
+        kbuild += self._sanitizer_settings()
         return step(
             title,
             [*kbuild, "-C", self.source.tree.root, *arguments],
@@ -129,6 +129,13 @@ class Build:
             log=self.source.home / f"logs/{self.flavour}.log",
             remedy="fix the first error in the log and run the command again",
         )
+
+    def _sanitizer_settings(self) -> list[str]:
+        if self.flavour != "kcsan":
+            return [f"KASAN_SANITIZE_{name}.o=n" for name in WITHOUT_KASAN]
+        # KCSAN samples. Spread over the whole kernel, it misses even a race on every message.
+        watched = sorted(self.source.tree.root.glob("net/smc/*.c"))
+        return ["KCSAN_SANITIZE=n", *(f"KCSAN_SANITIZE_{path.stem}.o=y" for path in watched)]
 
     def _configure(self) -> None:
         inputs = self.overlay.kernel_inputs()
