@@ -8,7 +8,6 @@ use crate::{
     bindings,
     container_of,
     prelude::*,
-    static_lock_class,
     sync::LockClassKey,
     time::Jiffies,
     types::Opaque, //
@@ -16,6 +15,21 @@ use crate::{
 use core::cell::UnsafeCell;
 
 const ANY_CPU: c_int = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
+
+/// Calls [`Periodic::start`] with the given name, and lock classes of the caller's own.
+#[macro_export]
+macro_rules! start_periodic {
+    ($data:expr, $period:expr, $name:literal) => {
+        $crate::periodic::Periodic::start(
+            $data,
+            $period,
+            $crate::c_str!($name),
+            $crate::static_lock_class!(),
+            $crate::static_lock_class!(),
+        )
+    };
+}
+pub use start_periodic;
 
 /// What a [`Periodic`] runs.
 pub trait Tick: Send + 'static {
@@ -34,7 +48,7 @@ pub trait Tick: Send + 'static {
 /// # Examples
 ///
 /// ```
-/// use kernel::periodic::{Periodic, Tick};
+/// use kernel::periodic::{start_periodic, Tick};
 /// use kernel::sync::{Arc, Completion};
 ///
 /// struct Countdown(u32, Arc<Completion>);
@@ -49,11 +63,11 @@ pub trait Tick: Send + 'static {
 /// }
 ///
 /// let zero = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
-/// let _every_jiffy = Periodic::start(Countdown(3, zero.clone()), 1)?;
+/// let _every_jiffy = start_periodic!(Countdown(3, zero.clone()), 1, "every_jiffy")?;
 /// zero.wait_for_completion();
 ///
 /// let zero = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
-/// let hardly_ever = Periodic::start(Countdown(1, zero.clone()), 1 << 28)?;
+/// let hardly_ever = start_periodic!(Countdown(1, zero.clone()), 1 << 28, "hardly_ever")?;
 /// hardly_ever.kick();
 /// zero.wait_for_completion();
 /// # Ok::<(), Error>(())
@@ -73,12 +87,16 @@ unsafe impl<T: Tick> Send for Periodic<T> {}
 unsafe impl<T: Tick> Sync for Periodic<T> {}
 
 impl<T: Tick> Periodic<T> {
-    /// Starts calling `data` every `period` jiffies.
+    /// Starts calling `data` every `period` jiffies. [`start_periodic!`] supplies the keys.
     #[inline]
-    pub fn start(data: T, period: Jiffies) -> Result<Pin<KBox<Self>>> {
-        let work_key: Pin<&LockClassKey> = static_lock_class!();
-        let timer_key: Pin<&LockClassKey> = static_lock_class!();
-        let name = c"Periodic".as_char_ptr();
+    pub fn start(
+        data: T,
+        period: Jiffies,
+        name: &'static CStr,
+        work_key: Pin<&'static LockClassKey>,
+        timer_key: Pin<&'static LockClassKey>,
+    ) -> Result<Pin<KBox<Self>>> {
+        let name = name.as_char_ptr();
 
         let this = KBox::pin_init(
             pin_init!(Self {

@@ -93,6 +93,8 @@ def kunit(workshop: Workshop) -> list[Result]:
     modules = " ".join(sorted({module.stem for module in guest.image.root.rglob("*.ko")}))
     reports = script_for([("${suite##*/}", 'cat "$suite/results"')])
     load = f"{KUNIT_DEVICE} && modprobe -a {modules}"
+    # The tests' lock classes must not clash with those of a link, whose timer fires in 2.5 s.
+    load += " && smc_traffic pair $SERVER_ADDR && sleep 3"
     command = f"{load} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
     results = results_of(replace(guest, command=command, timeout=SUITE_TIMEOUT).run())
     return fold_upstream_doctests(results, workshop.overlay.doctest_prefixes())

@@ -15,6 +15,7 @@ use crate::{
 };
 use kernel::{
     periodic::{
+        start_periodic,
         Periodic,
         Tick, //
     },
@@ -66,7 +67,7 @@ impl<H: Host> Engine<H> {
             trimmed: Instant::now(),
             sent_when_trimmed: 0,
         };
-        let chores = Periodic::start(chores, msecs_to_jiffies(PERIOD))?;
+        let chores = start_periodic!(chores, msecs_to_jiffies(PERIOD), "smc_wr::Chores")?;
         *engine.chores.lock() = Some(chores);
         Ok(())
     }

@@ -13,6 +13,14 @@ use crate::{
 };
 use core::marker::PhantomData;
 
+#[macro_export]
+macro_rules! start_periodic {
+    ($data:expr, $period:expr, $name:literal) => {
+        $crate::periodic::Periodic::start($data, $period)
+    };
+}
+pub use start_periodic;
+
 pub trait Tick: Send + 'static {
     fn tick(&mut self);
 }
