@@ -27,6 +27,8 @@ CASES = re.compile(r'^run_(?:device_)?cases "([^"]*)"', re.MULTILINE)
 NEED_VERSION_2 = ("smc_test_shared.sh", "smc_device_errors.sh", "smc_device_messages.sh")
 NEED_DEBUG = ("smc_device_memory.sh",)
 STEPS_PER_GUEST = 8
+#: deep_flush posts 70,000 receives, and KASAN doubles the size of each one's 8 KiB buffer.
+MEGABYTES = 3072
 #: What make test runs.
 QUICK_SEED, QUICK_STEPS = 1, 2
 
@@ -76,7 +78,9 @@ def main(options: Options) -> int:
     minutes, cpus = options.number("MINUTES", 10, 1, 10080), options.number("CPUS", 2, 2, 8)
     seed = options.number("SEED", random.randrange(1 << 30), 0, 1 << 63)
     flavour = options.choice("FLAVOUR", ("debug", "fast", "kcsan"))
-    guest = replace(Workshop.open(options).guest(flavour, "rust", None), cpus=cpus)
+    guest = Workshop.open(options).guest(flavour, "rust", None)
+    guest = replace(guest, cpus=cpus, megabytes=MEGABYTES)
+    same_guest = f"make vm FLAVOUR={flavour} CPUS={cpus} MEMORY={MEGABYTES} LINKS=0"
 
     say(f"Soaking for {minutes} minutes with SEED={seed}")
     deadline, done, failures = time.monotonic() + 60 * minutes, 0, 0
@@ -85,7 +89,7 @@ def main(options: Options) -> int:
         commands = list(itertools.islice(endless, STEPS_PER_GUEST))
         if failed := [result for result in _run(guest, commands) if not result.passed]:
             show_failures(failed)
-            replay = f"make vm FLAVOUR={flavour} CPUS={cpus} LINKS=0 CMD='{' && '.join(commands)}'"
+            replay = f"{same_guest} CMD='{' && '.join(commands)}'"
             print(f"To replay this guest:\n  {replay}", flush=True)
         done, failures = done + len(commands), failures + len(failed)
     print(f"{done} steps and {failures} failures with SEED={seed}")
