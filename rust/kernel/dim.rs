@@ -19,7 +19,7 @@ use crate::{
 ///
 /// # Invariants
 ///
-/// `dim` is initialised, with [`RdmaDim::resume`] as the function of its work item.
+/// `dim` is initialised, with `RdmaDim::resume` as the function of its work item.
 ///
 /// # Examples
 ///

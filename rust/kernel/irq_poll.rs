@@ -74,7 +74,7 @@ impl Round<'_> {
 ///
 /// # Invariants
 ///
-/// `iop` is initialised, with [`IrqPoll::run`] as its handler.
+/// `iop` is initialised, with `IrqPoll::run` as its handler.
 ///
 /// # Examples
 ///

@@ -23,7 +23,7 @@ pub trait Handler: Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// `work` is initialised, and its function is [`Self::callback`].
+/// `work` is initialised, and its function is `Self::callback`.
 ///
 /// # Examples
 ///

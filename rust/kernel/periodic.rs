@@ -43,7 +43,7 @@ pub trait Tick: Send + 'static {
 ///
 /// # Invariants
 ///
-/// `work` is initialised, with [`Periodic::run`] as its function. Only that uses `data`.
+/// `work` is initialised, with `Periodic::run` as its function. Only that uses `data`.
 ///
 /// # Examples
 ///

@@ -31,7 +31,7 @@ pub(super) const MAX_SEGMENTS: usize = 2;
 ///
 /// # Invariants
 ///
-/// `count` is at most [`MAX_SEGMENTS`], and the first `count` of `segments` meet the requirements
+/// `count` is at most `MAX_SEGMENTS`, and the first `count` of `segments` meet the requirements
 /// of [`Write::from_raw`].
 pub struct Write {
     pub(super) segments: [bindings::ib_sge; MAX_SEGMENTS],
