@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lab.guest import Guest
 from lab.ktap import Result
-from lab.suites import run_programs
+from lab.suites import NO_KUNIT, run_programs
 from lab.workshop import Workshop
 
 SERVER_ADDRESS = "192.0.2.101"
@@ -45,6 +45,6 @@ def against_c(workshop: Workshop) -> list[Result]:
 
 def peer_dies(workshop: Workshop) -> list[Result]:
     """The server stops dead under load, so only the client reports."""
-    # A debug guest's clock runs so slowly that its peer would time out.
-    client, server = (replace(workshop.guest("fast", wr, None), cpus=1) for wr in ("rust", "c"))
-    return _pair(DYING, client, server)[0]
+    # Both on the debug kernel, whose clock runs so slowly that a fast peer would time out.
+    guest = replace(workshop.guest("debug", "rust", None), kernel_arguments=[NO_KUNIT])
+    return _pair(DYING, guest, guest)[0]

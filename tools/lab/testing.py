@@ -57,7 +57,7 @@ SUITES = {
     **_selftests("devices-rest", optional=True),
     **_selftests("c-rest", optional=True),
     "verbs-rest": Suite("debug", partial(suites.verbs, kinds="rxe mlx5"), optional=True),
-    "peer-dies": Suite("fast", peer_suites.peer_dies, optional=True),
+    "peer-dies": Suite("debug", peer_suites.peer_dies, optional=True),
     **_selftests("debug"),
     **_selftests("rust"),
     **_selftests("c"),
