@@ -13,16 +13,19 @@ here=$(dirname "$(readlink -f "$0")")
 
 LOAD="--mode duplex --conns 4 --size 4097,32769 --stall $MEETING_SECONDS"
 
+# has_carried tx|rx BYTES
 has_carried()
 {
-	[ "$(smc_ctl stats | sed 's/.*rx_bytes=//')" -gt "$MIB" ]
+	[ "$(smc_ctl stats | sed "s/.*$1_bytes=//; s/ .*//")" -gt "$2" ]
 }
 
 die_under_load()
 {
 	# shellcheck disable=SC2086 # it holds several words
 	background smc_traffic server "$server" $LOAD
-	poll_until "$MEETING_SECONDS" has_carried || die "no traffic came"
+	poll_until "$MEETING_SECONDS" has_carried rx "$MIB" || die "no traffic came"
+	# The client must have read 1 MiB, and some of this is still in buffers.
+	poll_until "$MEETING_SECONDS" has_carried tx $((3 * MIB)) || die "no traffic left"
 	echo b >/proc/sysrq-trigger
 }
 
@@ -34,7 +37,7 @@ survive()
 	# shellcheck disable=SC2086
 	must_fail "connection [0-9].*\(Connection\|connection abort\|Broken pipe\|ended\)" \
 		smc_traffic client "$server" $LOAD --until "$scratch/never"
-	has_carried || die "the peer died too early"
+	has_carried rx "$MIB" || die "the peer died too early"
 	wait_for "the link group to go" has 0 groups .
 	side_down "$netdev" "$address"
 	rewire 1
