@@ -11,7 +11,7 @@ from lab.errors import LabError
 from lab.kernel import Build
 from lab.ktap import Result
 from lab.overlay import Overlay
-from lab.paths import REPO
+from lab.paths import REPO, locked
 from lab.process import step
 from lab.series_plan import RULES, Commit
 from lab.source import Source
@@ -70,8 +70,7 @@ def _install_selftests(source: Source) -> None:
     )
 
 
-def suite(workshop: Workshop, language: str) -> list[Result]:
-    """One result for each patch, up to the first after which something does not compile."""
+def _compile_each(workshop: Workshop, language: str) -> list[Result]:
     plan = series_plan.plan(workshop.overlay, (REPO / RULES).read_text())
     # A tree of its own, or every other build would find its sources changed.
     source = Source(
@@ -98,3 +97,10 @@ def suite(workshop: Workshop, language: str) -> list[Result]:
             return [*results, Result(commit.subject, False, str(error))]
         results.append(Result(commit.subject, True))
     return results
+
+
+def suite(workshop: Workshop, language: str) -> list[Result]:
+    """One result for each patch, up to the first after which something does not compile."""
+    # The languages share a tree: if they took turns, each would undo the other's patches.
+    with locked("series"):
+        return _compile_each(workshop, language)
