@@ -17,6 +17,7 @@ A=7621 B=7622 C=7623 D=7624
 CONFIRM_LINK=33 LENGTH_AT=1 KEY_COUNT_AT=70 FIRST_KEY_AT=74
 # In a CDC message, the second byte of the producer's count.
 PRODUCER_AT=13
+PEER_DECLINED=0x05000000
 
 # begin LINKS [PORT...]
 begin()
@@ -179,6 +180,47 @@ case_accept_under_way()
 	fail_link 0
 	reap "$latecomer"
 	hang_up $A $B
+}
+
+# lose_first_link DELAY COMMAND...: CONFIRM LINK is lost, and the server's DECLINE
+# has that delay. The server gives up after 3 s, and the client after 5 s.
+lose_first_link()
+{
+	delay=$1
+	shift
+	begin 1
+	device_fault s0 lose
+	background "$@"
+	wait_for "CONFIRM LINK" device_reached s0 send_requests 2
+	slow_tcp server s0 "$delay"
+	reap "$pid"
+	device_fault s0 clear
+	unwire
+}
+
+falls_back() { smc_traffic pair "$(server_addr)" --fallback $PEER_DECLINED; }
+
+# Were both ends to decline, each program would read the other's DECLINE as data.
+case_declines_cross() { lose_first_link 4s falls_back; }
+
+connect_times_out()
+{
+	! falls_back 2>"$scratch/complaints" || die "it connected"
+	grep -q "connect: Connection timed out" "$scratch/complaints" ||
+		die "$(cat "$scratch/complaints")"
+}
+
+# The client leaves declining to the server, but does not wait for ever.
+case_decline_too_late() { lose_first_link 20s connect_times_out; }
+
+# The server's first registration times out, long after the client has given up.
+case_decline_late()
+{
+	begin 1
+	device_fault s0 withhold
+	falls_back
+	device_fault s0 clear
+	unwire
 }
 
 # The link fails while the server confirms the buffer of C on it.
@@ -359,4 +401,5 @@ run_device_cases "reused_buffer last_data_lost window_update_lost shutdown_meanw
 		  confirm_too_late accept_under_way key_under_way proposed_port_lost
 		  key_deletion_lost key_missing other_byte_order answers_in_peer_order
 		  same_port long_messages_apart path_comes_late tries_in_a_row
-		  removed_before_accept removed_before_confirm cursor_too_large" "$@"
+		  removed_before_accept removed_before_confirm cursor_too_large
+		  declines_cross decline_late decline_too_late" "$@"
