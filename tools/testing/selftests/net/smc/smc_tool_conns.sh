@@ -169,6 +169,8 @@ case_metrics()
 
 	log_expected="_[cs]1.*taking the link down|$PEER_WENT_FIRST"
 	ip -n client link set c1 down
+	# s1 can take a second to lose its carrier, and gets a new link to c0 meanwhile.
+	ip -n server link set s1 down
 	wait_for "the spare link to go" has 2 groups "type=single"
 	tool 0 "" stat --prometheus
 	metric groups_without_spare 2 'port_up{device="test_c1",port="1"}' 0
