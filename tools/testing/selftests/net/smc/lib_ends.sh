@@ -12,7 +12,7 @@ end_said()
 	return 1
 }
 
-# end_start END NAMESPACE ADDR [tcp]: it connects in the background.
+# end_start END NAMESPACE ADDR [tcp|fallback]: it connects in the background.
 end_start()
 {
 	mkfifo "$scratch/$1"

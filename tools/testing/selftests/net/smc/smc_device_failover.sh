@@ -11,10 +11,14 @@ here=$(dirname "$(readlink -f "$0")")
 . "$here/lib_faults.sh"
 # shellcheck source=lib_ends.sh
 . "$here/lib_ends.sh"
+# shellcheck source=lib_steps.sh
+. "$here/lib_steps.sh"
 
 A=7621 B=7622 C=7623 D=7624
 # Of SMC-Rv2: the first byte of CONFIRM LINK, and places in it and in ADD LINK.
 CONFIRM_LINK=33 LENGTH_AT=1 KEY_COUNT_AT=70 FIRST_KEY_AT=74
+# The first byte of CONFIRM RKEY, and the last but one of its key.
+CONFIRM_RKEY=38 KEY_AT=7
 # In a CDC message, the second byte of the producer's count.
 PRODUCER_AT=13
 PEER_DECLINED=0x05000000
@@ -183,7 +187,7 @@ case_accept_under_way()
 }
 
 # lose_first_link DELAY COMMAND...: CONFIRM LINK is lost, and the server's DECLINE
-# has that delay. The server gives up after 3 s, and the client after 5 s.
+# has that delay. The server gives up after 3 s, and the client after 4 s.
 lose_first_link()
 {
 	delay=$1
@@ -205,9 +209,12 @@ case_declines_cross() { lose_first_link 4s falls_back; }
 
 connect_times_out()
 {
-	! falls_back 2>"$scratch/complaints" || die "it connected"
+	end_start server.$A server "$(server_addr)" fallback
+	end_start client.$A client "$(server_addr)" 2>"$scratch/complaints"
+	! dismiss client.$A || die "it connected"
 	grep -q "connect: Connection timed out" "$scratch/complaints" ||
 		die "$(cat "$scratch/complaints")"
+	dismiss server.$A reset
 }
 
 # The client leaves declining to the server, but does not wait for ever.
@@ -220,6 +227,48 @@ case_decline_late()
 	device_fault s0 withhold
 	falls_back
 	device_fault s0 clear
+	unwire
+}
+
+# The server misses the answer to CONFIRM LINK, and the client the DECLINE that follows.
+split_ends()
+{
+	device_fault c0 withhold
+	end_start server.$A server "$(server_addr)" fallback
+	end_start client.$A client "$(server_addr)"
+	wait_for "CONFIRM LINK" device_reached s0 send_requests 2
+	device_fault s0 withhold
+	slow_tcp server s0 20s
+	device_fault c0 clear
+}
+
+# The client's bytes go over RDMA, so the server must not see TCP end in order.
+case_decline_missed()
+{
+	begin 1
+	split_ends
+	wait_for "the answer" device_reached c0 send_requests 2
+	device_fault c0 withhold
+	ask client.$A
+	device_fault s0 clear
+	ask server.$A
+	dismiss client.$A send=100 shutdown
+	device_fault c0 clear
+	dismiss server.$A reset
+	unwire
+}
+
+# With no ADD LINK to wait for, the client has closed before the server declines.
+case_decline_after_close()
+{
+	begin 1
+	ip netns exec server sysctl -qw net.smc.smcr_max_links_per_lgr=1
+	split_ends
+	slow_tcp client c0 8s
+	dismiss client.$A send=100
+	ask server.$A
+	device_fault s0 clear
+	dismiss server.$A reset
 	unwire
 }
 
@@ -272,6 +321,24 @@ case_key_missing()
 	dismiss client.$B reset
 	dismiss server.$B reset
 	hang_up $A
+}
+
+# A garbled CONFIRM RKEY makes a connection take two of the server's 255 places for keys.
+# The last place goes to that of C, which leaves none for the key in its CLC confirm.
+case_keys_run_out()
+{
+	begin 1 $A $B
+	device_fault s0 swap $KEY_AT $CONFIRM_RKEY
+	steps_start smcr 126 open stop
+	ends_start $C
+	dismiss client.$C reset
+	device_fault s0 clear
+	# The server's program was not given that connection as one of TCP, and takes this one.
+	rm "$scratch/client.$C"
+	end_start client.$C client "$(server_addr)"
+	hang_up $C
+	steps_finish
+	hang_up $A $B
 }
 
 case_other_byte_order()
@@ -402,4 +469,5 @@ run_device_cases "reused_buffer last_data_lost window_update_lost shutdown_meanw
 		  key_deletion_lost key_missing other_byte_order answers_in_peer_order
 		  same_port long_messages_apart path_comes_late tries_in_a_row
 		  removed_before_accept removed_before_confirm cursor_too_large
-		  declines_cross decline_late decline_too_late" "$@"
+		  declines_cross decline_late decline_too_late decline_missed
+		  decline_after_close keys_run_out" "$@"

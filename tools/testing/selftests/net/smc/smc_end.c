@@ -23,6 +23,7 @@
 
 static struct sockaddr_in addr = { .sin_family = AF_INET };
 static int family = AF_SMC;
+static enum transport expected = TRANSPORT_SMCR;
 static int fd;
 static uint64_t sent, received;
 
@@ -76,15 +77,15 @@ static void connect_one(void)
 	}
 }
 
-static void clear_if_smcr(const struct diag_socket *sock, void *arg)
+static void clear_if_expected(const struct diag_socket *sock, void *arg)
 {
 	unsigned long long *inode = arg;
 
-	if (sock->inode == *inode && sock->transport == TRANSPORT_SMCR)
+	if (sock->inode == *inode && sock->transport == expected)
 		*inode = 0;
 }
 
-static void prove_smcr(void)
+static void prove_transport(void)
 {
 	unsigned long long inode;
 	struct stat st;
@@ -92,9 +93,9 @@ static void prove_smcr(void)
 	if (fstat(fd, &st))
 		err(1, "fstat");
 	inode = st.st_ino;
-	diag_for_each(clear_if_smcr, &inode);
+	diag_for_each(clear_if_expected, &inode);
 	if (inode)
-		errx(1, "the connection is not SMC-R");
+		errx(1, "the connection is not %s", transport_name(expected));
 }
 
 static void send_bytes(uint64_t count)
@@ -193,10 +194,12 @@ int main(int argc, char **argv)
 
 	if (argc == 6 && !strcmp(argv[5], "tcp"))
 		family = AF_INET;
-	if (argc != 5 + (family == AF_INET) ||
+	else if (argc == 6 && !strcmp(argv[5], "fallback"))
+		expected = TRANSPORT_TCP;
+	if (argc != 5 + (family == AF_INET || expected == TRANSPORT_TCP) ||
 	    (strcmp(argv[1], "server") && strcmp(argv[1], "client")) ||
 	    inet_pton(AF_INET, argv[2], &addr.sin_addr) != 1)
-		errx(EXIT_USAGE, "usage: server|client ADDR PORT FIFO [tcp]; see the README");
+		errx(EXIT_USAGE, "usage: server|client ADDR PORT FIFO [tcp|fallback]; see the README");
 	addr.sin_port = htons(parse_number("PORT", argv[3], 1, UINT16_MAX));
 	/* For writing too, so that it does not end with each writer. */
 	fifo = fopen(argv[4], "r+");
@@ -214,7 +217,7 @@ int main(int argc, char **argv)
 	else
 		connect_one();
 	if (family == AF_SMC)
-		prove_smcr();
+		prove_transport();
 
 	while (alarm(0), fscanf(fifo, "%63s", step) == 1) {
 		alarm(STEP_SECONDS);
