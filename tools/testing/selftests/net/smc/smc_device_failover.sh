@@ -330,8 +330,11 @@ case_keys_run_out()
 	begin 1 $A $B
 	device_fault s0 swap $KEY_AT $CONFIRM_RKEY
 	steps_start smcr 126 open stop
+	# Time for the client to prove SMC-R before it is reset.
+	slow_tcp client c0 1s
 	ends_start $C
 	dismiss client.$C reset
+	slow_tcp client c0 0s
 	device_fault s0 clear
 	# The server's program was not given that connection as one of TCP, and takes this one.
 	rm "$scratch/client.$C"

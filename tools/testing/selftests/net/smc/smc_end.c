@@ -199,7 +199,8 @@ int main(int argc, char **argv)
 	if (argc != 5 + (family == AF_INET || expected == TRANSPORT_TCP) ||
 	    (strcmp(argv[1], "server") && strcmp(argv[1], "client")) ||
 	    inet_pton(AF_INET, argv[2], &addr.sin_addr) != 1)
-		errx(EXIT_USAGE, "usage: server|client ADDR PORT FIFO [tcp|fallback]; see the README");
+		errx(EXIT_USAGE,
+		     "usage: server|client ADDR PORT FIFO [tcp|fallback]; see the README");
 	addr.sin_port = htons(parse_number("PORT", argv[3], 1, UINT16_MAX));
 	/* For writing too, so that it does not end with each writer. */
 	fifo = fopen(argv[4], "r+");
