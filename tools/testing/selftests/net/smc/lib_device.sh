@@ -54,6 +54,11 @@ device_exists()
 	[ -e "/sys/class/infiniband/$(device_name "$1")" ]
 }
 
+device_is_gone()
+{
+	! device_exists "$1"
+}
+
 # device_add NETDEV [NAMESPACE]
 device_add()
 {

@@ -73,15 +73,10 @@ case_cq_error()
 
 case_device_fatal() { failover strike device_fatal; }
 
-is_gone()
-{
-	! device_exists c0
-}
-
 case_vanish()
 {
 	failover device_fault c0 vanish
-	wait_for "the device to go" is_gone
+	wait_for "the device to go" device_is_gone c0
 }
 
 case_bad_commands()

@@ -79,6 +79,10 @@ case_namespace()
 	ip -n server link del s0
 	ip netns del server
 	load_outcome
+	# The kernel removes both RDMA devices in the background.
+	for port in c0 s0; do
+		wait_for "the device of $port to go" device_is_gone "$port"
+	done
 	rewire 1
 	next_connection_works
 }
