@@ -327,6 +327,10 @@ case_key_missing()
 # The last place goes to that of C, which leaves none for the key in its CLC confirm.
 case_keys_run_out()
 {
+	# Swapping two equal bytes garbles nothing, so have the keys numbered afresh.
+	rewire 1
+	unwire
+	modprobe -r "$DEVICE_MODULE"
 	begin 1 $A $B
 	device_fault s0 swap $KEY_AT $CONFIRM_RKEY
 	steps_start smcr 126 open stop
