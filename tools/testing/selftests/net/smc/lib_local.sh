@@ -38,6 +38,7 @@ expect()
 unwire()
 {
 	[ "${case_status:-}" != 0 ] || wait_for "the connections to close" is_idle SMC
+	rewired=yes
 	wire_down
 	wait_for "the link groups to go" has 0 groups "$OURS"
 	log_excuse "$PEER_WENT_FIRST"

@@ -56,7 +56,6 @@ case_irdma_late_flush()
 {
 	unwire
 	SMC_DEVICE=irdma
-	rewired=yes
 	failover port_down client c0
 }
 

@@ -328,7 +328,6 @@ case_key_missing()
 case_keys_run_out()
 {
 	# Swapping two equal bytes garbles nothing, so have the keys numbered afresh.
-	rewire 1
 	unwire
 	modprobe -r "$DEVICE_MODULE"
 	begin 1 $A $B
