@@ -28,6 +28,8 @@ int smc_wr_peer_declines(struct smc_sock *smc);
 void smc_wr_peer_connected(struct smc_sock *smc);
 int smc_wr_peer_fell_back(struct smc_sock *smc, int reason);
 void smc_wr_peer_closed(struct smc_sock *smc);
+int smc_wr_rmb_size(struct smc_sock *smc);
+void smc_wr_rmb_release(struct smc_sock *smc);
 
 int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
 			   struct smc_wr_buf **wr_buf,

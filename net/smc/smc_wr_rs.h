@@ -109,6 +109,15 @@ struct smc_wr_contact {
 	u64 opened;
 };
 
+/* The size that wr/peer gave an RMB. C fills in the first three, as above. */
+struct smc_wr_rmb_grant {
+	u8 addr[16];
+	u16 port;
+	bool is_server;
+	u32 size;	/* 0 if there is none */
+	u64 since;
+};
+
 /* An address or a port of 0 stands for any. */
 struct smc_wr_peer_record {
 	u8 addr[16];
@@ -197,6 +206,10 @@ void smc_wr_rs_peer_closed(struct smc_wr_rs_peers *peers,
 bool smc_wr_rs_peer_record(struct smc_wr_rs_peers *peers, u32 position,
 			   struct smc_wr_peer_record *record);
 void smc_wr_rs_peer_forget(struct smc_wr_rs_peers *peers, const u8 *addr);
+void smc_wr_rs_rmb_grant(struct smc_wr_rs_peers *peers,
+			 struct smc_wr_rmb_grant *grant, u64 room);
+void smc_wr_rs_rmb_release(struct smc_wr_rs_peers *peers,
+			   struct smc_wr_rmb_grant *grant, u64 bytes, u32 peak);
 
 /* Implemented in C */
 enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link);

@@ -17,6 +17,7 @@ mod host;
 mod link;
 mod monitor;
 mod peer;
+mod rmb;
 mod tx;
 
 use crate::{

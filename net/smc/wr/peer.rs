@@ -4,10 +4,12 @@
 //!
 //! A connection is better off on TCP if its handshake would fail ([`failure`]), or would cost more
 //! than it saves ([`service`]). Both are learnt from earlier connections, and kept in a [`table`]
-//! that is bounded and forgets. Nothing here reads a clock or takes a lock.
+//! that is bounded and forgets. So is the size of RMB that a service needs ([`rmb`]). Nothing here
+//! reads a clock or takes a lock.
 
 pub(crate) mod failure;
 pub(crate) mod reason;
+pub(crate) mod rmb;
 pub(crate) mod service;
 pub(crate) mod table;
 
@@ -67,6 +69,7 @@ pub(crate) struct Peers {
     failures: Table<Failure>,
     /// Servers that we call, our ports, and each caller of those.
     services: Table<Service>,
+    pub(crate) rmbs: rmb::Sizes,
 }
 
 impl Peers {
@@ -74,6 +77,7 @@ impl Peers {
         Ok(Self {
             failures: Table::new()?,
             services: Table::new()?,
+            rmbs: rmb::Sizes::new()?,
         })
     }
 
@@ -193,6 +197,7 @@ impl Peers {
         let is_meant = |key: Key| address.is_none_or(|address| key.address == address);
         self.failures.remove_if(is_meant);
         self.services.remove_if(is_meant);
+        self.rmbs.forget(is_meant);
     }
 
     fn with_failures(&mut self, key: Key, now: Millis, mut change: impl FnMut(&mut Failure)) {

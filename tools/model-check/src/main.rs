@@ -27,6 +27,7 @@ mod queues;
 mod races;
 mod record;
 mod rig;
+mod rmbs;
 mod timing;
 mod traffic;
 mod witness;
@@ -110,6 +111,9 @@ const CHECKS: &[(&str, Method)] = &[
     ("peer-many-clients", Seeded(10, peers::many_clients)),
     ("peer-pool", Seeded(30, peers::pool)),
     ("peer-any-order", Seeded(10, peers::any_order)),
+    ("rmb-idle-crowd", Seeded(20, rmbs::idle_crowd)),
+    ("rmb-learning", Seeded(20, rmbs::learning)),
+    ("rmb-any-order", Seeded(10, rmbs::any_order)),
 ];
 
 /// The runs that have begun.

@@ -36,7 +36,7 @@ const ONE_REQUEST: Usage = Usage {
     bytes: 2000,
 };
 
-fn key(host: u32, port: u16, is_server: bool) -> Key {
+pub(crate) fn key(host: u32, port: u16, is_server: bool) -> Key {
     let address = std::net::Ipv4Addr::from(host).to_ipv6_mapped().octets();
     Key {
         port,

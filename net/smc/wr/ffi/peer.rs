@@ -49,7 +49,7 @@ type SharedBox = Pin<KBox<Shared>>;
 /// # Safety
 ///
 /// `shared` must be live.
-unsafe fn locked<T>(
+pub(super) unsafe fn locked<T>(
     shared: *mut smc_wr_rs_peers,
     work: impl FnOnce(&mut Peers, Present) -> T,
 ) -> T {

@@ -21,6 +21,7 @@ static void read_socket(const struct nlmsghdr *reply, void *arg)
 	struct nl_attrs attrs = nl_attrs_after(reply, sizeof(struct smc_diag_msg));
 	struct nl_attrs fallback = nl_find(attrs, SMC_DIAG_FALLBACK);
 	struct nl_attrs group = nl_find(attrs, SMC_DIAG_LGRINFO);
+	struct nl_attrs conn = nl_find(attrs, SMC_DIAG_CONNINFO);
 	struct diag_socket sock = { .device = "" };
 	const struct visitor *visitor = arg;
 	struct smc_diag_msg msg;
@@ -36,6 +37,13 @@ static void read_socket(const struct nlmsghdr *reply, void *arg)
 
 		sock.reason = why->reason;
 		sock.peer_reason = why->peer_diagnosis;
+	}
+
+	if (conn.len >= sizeof(struct smc_diag_conninfo)) {
+		const struct smc_diag_conninfo *info = (const void *)conn.data;
+
+		sock.rmb_size = info->rmbe_size;
+		sock.peer_rmb_size = info->peer_rmbe_size;
 	}
 
 	if (msg.diag_mode == SMC_DIAG_MODE_FALLBACK_TCP) {
@@ -57,7 +65,7 @@ void diag_for_each(diag_socket_fn *visit, void *arg)
 {
 	struct smc_diag_req query = {
 		.diag_family = AF_SMC,
-		.diag_ext = 1 << (SMC_DIAG_LGRINFO - 1),
+		.diag_ext = 1 << (SMC_DIAG_LGRINFO - 1) | 1 << (SMC_DIAG_CONNINFO - 1),
 	};
 	struct visitor visitor = { visit, arg };
 	struct nl_request req;

@@ -21,6 +21,7 @@ struct diag_socket {
 	uint32_t peer_reason;
 	const char *device;	/* valid during the callback */
 	unsigned int link_id;
+	unsigned int rmb_size, peer_rmb_size;
 };
 
 typedef void diag_socket_fn(const struct diag_socket *sock, void *arg);

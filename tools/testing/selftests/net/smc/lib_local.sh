@@ -20,6 +20,13 @@ SHARED_RECEIVES=$PARAMETERS/shared_recv_buffers
 GROUP_PAIR=2048 FULL_SIZE=256
 
 links_at_start=$(wired_links)
+rmb_size=
+
+# For tests that count on FULL_SIZE, or on where an RMB wraps. It acts at each rewire.
+pin_rmb_size()
+{
+	rmb_size=$((64 * KIB))
+}
 
 # count_of groups|links PATTERN: how many of smc_ctl's lines match.
 count_of()
@@ -54,10 +61,11 @@ rewire()
 	if [ -z "${case_status:-}${rewired:-}" ] && [ "$links_at_start" = "$1" ] &&
 	   has 0 groups "$OURS"; then
 		rewired=yes
-		return
+	else
+		unwire
+		wire_up "$1"
 	fi
-	unwire
-	wire_up "$1"
+	[ -z "$rmb_size" ] || smc_sysctl rmem "$rmb_size"
 }
 
 # For cases that can share a wiring with the one before, if that one passed.

@@ -8,6 +8,8 @@
 # shellcheck source=lib_local.sh
 . "${here:?}/lib_local.sh"
 
+pin_rmb_size
+
 # Of enum ib_wc_status.
 LOC_PROT_ERR=4
 GENERAL_ERR=21

@@ -32,6 +32,8 @@ ports_set()
 case_set_up()
 {
 	version_select
+	# The cases know where an RMB wraps.
+	echo $((64 * KIB)) >/proc/sys/net/smc/rmem
 	ip addr replace "$address" dev "$netdev"
 	ip link set "$netdev" up
 	smc_ctl pnet add SMCSIDE eth "$netdev"

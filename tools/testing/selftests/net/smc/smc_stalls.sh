@@ -12,6 +12,8 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_steps.sh
 . "$here/lib_steps.sh"
 
+pin_rmb_size
+
 KEYS=255
 
 tcp_sockets()

@@ -353,6 +353,7 @@ static const struct {
 
 struct census {
 	unsigned int smcr, fell_back;
+	unsigned int rmb_kib, peer_rmb_kib;
 };
 
 static void count_socket(const struct diag_socket *sock, void *arg)
@@ -362,6 +363,8 @@ static void count_socket(const struct diag_socket *sock, void *arg)
 	if ((only == 's' ? sock->local_port : sock->peer_port) != ntohs(address.sin_port))
 		return;
 	census->smcr += sock->transport == wired_transport();
+	census->rmb_kib += sock->rmb_size / 1024;
+	census->peer_rmb_kib += sock->peer_rmb_size / 1024;
 	census->fell_back += sock->transport == TRANSPORT_TCP &&
 			     (sock->reason == fallback_reason ||
 			      sock->peer_reason == fallback_reason);
@@ -406,6 +409,16 @@ static void expect(const char *step, const char *result, const char *wanted)
 		errx(1, "on %s, '%s' gave %s", carrier_name(), step, result);
 }
 
+static void expect_rmbs(const char *step, const char *wanted)
+{
+	struct census census = {};
+	char sizes[24];
+
+	diag_for_each(count_socket, &census);
+	snprintf(sizes, sizeof(sizes), "%u,%u", census.rmb_kib, census.peer_rmb_kib);
+	expect(step, sizes, wanted);
+}
+
 /* END.VERB[:ARGUMENT][=RESULT] */
 static void socket_step(const char *step)
 {
@@ -444,6 +457,8 @@ static void take_step(const char *step)
 		prove_carrier();
 	} else if (!strncmp(step, "smcr>", 5)) {
 		expect_smcr(step + 5);
+	} else if (!strncmp(step, "rmbs=", 5)) {
+		expect_rmbs(step, step + 5);
 	} else if (!strncmp(step, "mock_server:", 12)) {
 		mock_server(step + 12);
 	} else if (!strncmp(step, "silent:", 7) || !strncmp(step, "trickling:", 10)) {

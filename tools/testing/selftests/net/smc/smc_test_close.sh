@@ -9,6 +9,8 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_steps.sh
 . "$here/lib_steps.sh"
 
+pin_rmb_size
+
 # No end is in sight. Reading alone may not show that: it lets the rest through.
 UNENDED=IN,OUT
 

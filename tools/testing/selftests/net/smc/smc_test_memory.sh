@@ -9,6 +9,8 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_steps.sh
 . "$here/lib_steps.sh"
 
+pin_rmb_size
+
 used()
 {
 	cat "$PARAMETERS/mem_used_kb"
@@ -155,6 +157,110 @@ case_host_is_short()
 	disperse
 }
 
+# cgroup_add LIMIT: sets $cgroup to one whose parent has that limit.
+cgroup_add()
+{
+	cgroups=$(mktemp -d)
+	cgroup=$cgroups/smc/inner
+	mount -t cgroup2 none "$cgroups"
+	echo +memory >"$cgroups/cgroup.subtree_control"
+	mkdir -p "$cgroup"
+	on_exit "stop_background; rmdir $cgroup $cgroups/smc; umount $cgroups; rmdir $cgroups"
+	echo +memory >"$cgroups/smc/cgroup.subtree_control"
+	echo "$1" >"$cgroups/smc/memory.max"
+}
+
+# Moves this shell, and with it what it starts, until the case ends.
+cgroup_enter()
+{
+	on_exit "echo 0 >$cgroups/cgroup.procs"
+	echo 0 >"$cgroup/cgroup.procs"
+}
+
+# is_charged OPERATOR KIB
+is_charged()
+{
+	test $(($(sed -n 's/^sock //p' "$cgroup/memory.stat") / 1024)) "$1" "$2"
+}
+
+charge_becomes()
+{
+	(POLL_SECONDS=0.5 && poll_until 10 is_charged "$@") ||
+		die "the cgroup has $(grep '^sock ' "$cgroup/memory.stat") bytes, and not $* KiB"
+}
+
+case_cgroup_charged()
+{
+	fresh_wiring
+	cgroup_add max
+	cgroup_enter
+	steps_start smcr 8 c.connect stop s.accept stop
+	charge_becomes -eq $((16 * 64))
+	steps_continue
+	charge_becomes -eq $((16 * 64))
+	disperse
+	charge_becomes -eq 0
+}
+
+# accept_in_cgroup CARRIER STEP...: the listener and the clients were made outside it.
+accept_in_cgroup()
+{
+	carrier=$1
+	shift
+	cgroup_add max
+	steps_start "$carrier" 4 c.connect c.send:1000 stop s.accept "$@" stop
+	echo "$stepper" >"$cgroup/cgroup.procs"
+	steps_continue
+}
+
+case_cgroup_of_acceptor()
+{
+	fresh_wiring
+	accept_in_cgroup smcr
+	charge_becomes -eq $((4 * 64))
+	disperse
+	charge_becomes -eq 0
+}
+
+case_cgroup_after_fallback()
+{
+	fresh_wiring
+	set_for_case $PARAMETERS/mem_limit_mb 0
+	accept_in_cgroup either c.send:30000
+	charge_becomes -ge $((4 * 30))
+	disperse
+	charge_becomes -eq 0
+}
+
+# crowd_in_cgroup CONNECTIONS KIB: their RMBs would not fit, and must take at most that.
+crowd_in_cgroup()
+{
+	crowd "$1"
+	[ "$on_tcp" -gt 0 ] || die "none fell back"
+	[ "$on_smcr" -gt $(($2 / 128)) ] || die "the RMBs did not get smaller"
+	charge_becomes -le "$2"
+	disperse
+	grep -qx 'oom 0' "$cgroups/smc/memory.events" || die "the cgroup ran out of memory"
+	steps smcr 2 open
+}
+
+case_cgroup_share()
+{
+	fresh_wiring
+	cgroup_add 24M
+	cgroup_enter
+	crowd_in_cgroup 200 $((24 * 1024 / 8))
+}
+
+case_cgroup_nearly_full()
+{
+	fresh_wiring
+	cgroup_add 64M
+	cgroup_enter
+	fill_memory $((54 * 1024))
+	crowd_in_cgroup 100 $((10 * 1024 / 8))
+}
+
 case_ten_thousand()
 {
 	fresh_wiring
@@ -164,4 +270,6 @@ case_ten_thousand()
 }
 
 # Name the others to run them: two fill the machine's memory, and one needs 4 GiB.
-run_cases "limit limit_zero huge_buffers unused_make_room shrinker ended_groups" "$@"
+run_cases "limit limit_zero huge_buffers unused_make_room shrinker ended_groups
+	   cgroup_charged cgroup_of_acceptor cgroup_after_fallback cgroup_share
+	   cgroup_nearly_full" "$@"

@@ -11,6 +11,8 @@ here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_steps.sh
 . "$here/lib_steps.sh"
 
+pin_rmb_size
+
 # remove_device NETDEV
 remove_device()
 {
