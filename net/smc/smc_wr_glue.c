@@ -11,7 +11,6 @@
 #include <net/addrconf.h>
 
 #include "smc.h"
-#include "smc_cdc.h"
 #include "smc_ib.h"
 #include "smc_llc.h"
 #include "smc_wr.h"
@@ -20,7 +19,6 @@
 static_assert(sizeof(struct smc_wr_tx_pend_priv) ==
 	      sizeof_field(struct smc_wr_receipt, priv));
 static_assert(offsetof(struct smc_wr_receipt, priv) == 0);
-static_assert(SMC_MAX_RDMA_WRITES == 2 && SMC_IB_MAX_SEND_SGE == 2);
 static_assert(SMC_WR_TX_SIZE == SMC_WR_RS_TX_SIZE);
 static_assert(SMC_WR_BUF_SIZE == SMC_WR_RS_SHORT_SIZE);
 static_assert(SMC_WR_BUF_V2_SIZE == SMC_WR_RS_LONG_SIZE);
@@ -48,13 +46,8 @@ void smc_wr_exit(void)
 
 int smc_wr_rx_register_handler(struct smc_wr_rx_handler *handler)
 {
-	if (handler->type == SMC_CDC_MSG_TYPE)
-		return smc_wr_rs_register(handler->type, handler,
-					  offsetof(struct smc_cdc_msg, reserved),
-					  SMC_WR_BUF_SIZE, false);
-	/* LLC flows have no lock against a group's other links */
 	return smc_wr_rs_register(handler->type, handler, SMC_WR_TX_SIZE,
-				  SMC_WR_BUF_V2_SIZE, true);
+				  SMC_WR_BUF_V2_SIZE);
 }
 
 /* Devices and link groups */
@@ -98,17 +91,6 @@ void smc_wr_free_lgr_mem(struct smc_link_group *lgr)
 	lgr->wr = NULL;
 }
 
-/* For callers that have a hold, and for the one that clears the link */
-static struct smc_wr_rs_link *smc_wr_held(struct smc_link *link)
-{
-	return rcu_dereference_protected(link->wr, true);
-}
-
-static struct smc_wr_rs_link *smc_wr_hold(struct smc_link *link)
-{
-	return smc_wr_link_hold(link) ? smc_wr_held(link) : NULL;
-}
-
 static void smc_wr_last_put(struct percpu_ref *ref)
 {
 	complete(&container_of(ref, struct smc_link, wr_tx_refs)->tx_ref_comp);
@@ -141,10 +123,8 @@ int smc_wr_create_link(struct smc_link *link)
 		smc_wr_free_link_mem(link);
 		return PTR_ERR(wr);
 	}
-	link->napi_id = info.napi_id;
 	link->roce_pd = info.pd;
 	link->qp_num = info.qp_num;
-	link->qp_attr.cap.max_inline_data = info.max_inline;
 	rcu_assign_pointer(link->wr, wr);
 	return 0;
 }
@@ -213,21 +193,11 @@ void smc_wr_free_link_mem(struct smc_link *link)
 	percpu_ref_exit(&link->wr_tx_refs);
 }
 
-/* Slots. Their users have a hold. */
+/* Slots, for LLC. Their users have a hold. */
 
 static struct smc_wr_receipt *smc_wr_slot(struct smc_wr_tx_pend_priv *priv)
 {
 	return (struct smc_wr_receipt *)priv;
-}
-
-int smc_wr_tx_get_free_slot(struct smc_link *link, smc_wr_tx_handler handler,
-			    struct smc_wr_buf **wr_buf,
-			    struct smc_rdma_wr **wrs,
-			    struct smc_wr_tx_pend_priv **priv)
-{
-	return smc_wr_rs_take_slot(smc_wr_held(link), handler, (void **)wr_buf,
-				   (struct ib_rdma_wr **)wrs,
-				   (struct smc_wr_receipt **)priv, in_softirq());
 }
 
 int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
@@ -262,13 +232,7 @@ int smc_wr_tx_v2_send(struct smc_link *link, struct smc_wr_tx_pend_priv *priv,
 
 int smc_wr_tx_send(struct smc_link *link, struct smc_wr_tx_pend_priv *priv)
 {
-	const struct smc_cdc_tx_pend *pend = (void *)priv;
-
-	/* LLC leaves the private area zeroed */
-	if (!pend->conn)
-		return smc_wr_tx_v2_send(link, priv, SMC_WR_TX_SIZE);
-	return smc_wr_rs_send_data(smc_wr_held(link), smc_wr_slot(priv),
-				   READ_ONCE(pend->conn->alert_token_local));
+	return smc_wr_tx_v2_send(link, priv, SMC_WR_TX_SIZE);
 }
 
 int smc_wr_tx_send_wait(struct smc_link *link, struct smc_wr_tx_pend_priv *priv,
@@ -316,26 +280,6 @@ void smc_wr_wakeup_tx_wait(struct smc_link *link)
 		smc_wr_rs_wake_senders(wr);
 }
 
-void smc_wr_tx_hurry_link(struct smc_link *link)
-{
-	struct smc_wr_rs_link *wr;
-
-	guard(rcu)();
-	wr = rcu_dereference(link->wr);
-	if (wr)
-		smc_wr_rs_hurry(wr);
-}
-
-void smc_wr_tx_flush_rkey(struct smc_link *link, u32 rkey)
-{
-	struct smc_wr_rs_link *wr;
-
-	guard(rcu)();
-	wr = rcu_dereference(link->wr);
-	if (wr)
-		smc_wr_rs_flush_region(wr, rkey);
-}
-
 /* Calls from the layer */
 
 enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link)
@@ -349,6 +293,16 @@ enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link)
 void smc_wr_glue_link_down(struct smc_link *link)
 {
 	smcr_link_down_cond_sched(link);
+}
+
+void smc_wr_glue_heard(struct smc_link *link)
+{
+	WRITE_ONCE(link->wr_rx_tstamp, jiffies);
+}
+
+bool smc_wr_glue_is_draining(struct smc_link *link)
+{
+	return READ_ONCE(link->lgr->draining);
 }
 
 static struct smc_link *smc_wr_spare(struct smc_link *link, int index)
@@ -392,7 +346,7 @@ void smc_wr_glue_received(struct smc_link *link,
 			  const struct smc_wr_rx_handler *handler,
 			  const u8 *message, u32 len)
 {
-	WRITE_ONCE(link->wr_rx_tstamp, jiffies);
+	smc_wr_glue_heard(link);
 	handler->handler(link, (void *)message, len);
 }
 

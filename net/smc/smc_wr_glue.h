@@ -7,6 +7,7 @@
 /* The layer is offered every device, so that it can say why one will not do. */
 #define SMC_WR_ADMITS_DEVS true
 
+extern unsigned int smc_wr_gather_usecs;
 extern unsigned int smc_wr_shared_recv_buffers;
 extern unsigned int smc_wr_traffic_class;
 extern unsigned int smc_wr_service_level;
@@ -35,13 +36,9 @@ int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
 			   struct smc_wr_buf **wr_buf,
 			   struct smc_wr_tx_pend_priv **priv);
 void smc_wr_wakeup_tx_wait(struct smc_link *link);
-void smc_wr_tx_hurry_link(struct smc_link *link);
 
 /* On return, every message of the link has had its handler called. */
 void smc_wr_settle_link(struct smc_link *link, bool failed);
-
-/* The next LLC message must not pass what waits to write to @rkey. */
-void smc_wr_tx_flush_rkey(struct smc_link *link, u32 rkey);
 
 /* Checks and counts in one step, so it fails once the link is stopping. */
 static inline bool smc_wr_link_hold(struct smc_link *link)
@@ -62,27 +59,75 @@ static inline void smc_wr_tx_link_put(struct smc_link *link)
 	percpu_ref_put(&link->wr_tx_refs);
 }
 
-/* Segments make the request part of its slot's chain. */
-static inline int smc_wr_tx_rdma_write(struct smc_link *link,
-				       struct ib_rdma_wr *wr, int num_sges)
+/* For callers that have a hold, and for the one that clears the link */
+static inline struct smc_wr_rs_link *smc_wr_held(struct smc_link *link)
 {
-	wr->wr.num_sge = num_sges;
-	return 0;
+	return rcu_dereference_protected(link->wr, true);
 }
 
-/* For whoever is about to wait for the connection's send completions. The layer
- * takes no interrupt for one that an answer is likely to bring along.
- */
-static inline void smc_wr_tx_hurry(struct smc_connection *conn)
+static inline struct smc_wr_rs_link *smc_wr_hold(struct smc_link *link)
 {
-	struct smc_link *link = READ_ONCE(conn->lnk);
-	u16 seq = READ_ONCE(conn->tx_cdc_seq);
+	return smc_wr_link_hold(link) ? smc_wr_held(link) : NULL;
+}
 
-	if (conn->tx_cdc_seq_hurried == seq || !link ||
-	    !atomic_read(&conn->cdc_pend_tx_wr))
+/* The layer has each SMC-R connection's cursors, messages and send buffer; see
+ * smc_wr_conn.c. So nothing calls the C layer's two functions for data.
+ */
+#define SMC_WR_CARRIES_CONNS true
+
+static inline int smc_wr_tx_get_free_slot(struct smc_link *link, smc_wr_tx_handler handler,
+					  struct smc_wr_buf **wr_buf, struct smc_rdma_wr **wrs,
+					  struct smc_wr_tx_pend_priv **priv)
+{
+	return -EOPNOTSUPP;
+}
+
+static inline int smc_wr_tx_rdma_write(struct smc_link *link, struct ib_rdma_wr *wr, int num_sges)
+{
+	return -EOPNOTSUPP;
+}
+
+int smc_wr_conn_open(struct smc_sock *smc);
+void smc_wr_conn_start(struct smc_connection *conn);
+void smc_wr_conn_move(struct smc_connection *conn);
+void smc_wr_conn_tell(struct smc_connection *conn);
+void smc_wr_conn_close(struct smc_connection *conn);
+void smc_wr_conn_free(struct smc_connection *conn);
+void smc_wr_conn_snapshot(struct smc_connection *conn);
+u32 smc_wr_conn_sndbuf(struct smc_connection *conn);
+bool smc_wr_conn_writable(struct smc_connection *conn);
+bool smc_wr_conn_lends(struct smc_connection *conn, size_t len);
+int smc_wr_conn_write(struct smc_sock *smc, struct msghdr *msg, bool is_corked);
+
+#define smc_wr_carries(conn)		likely(READ_ONCE((conn)->wr))
+#define smc_wr_conn_push(conn)		smc_wr_rs_conn_push((conn)->wr)
+#define smc_wr_conn_unsent(conn)	smc_wr_rs_conn_unsent((conn)->wr)
+#define smc_wr_conn_outstanding(conn)	smc_wr_rs_conn_outstanding((conn)->wr)
+#define smc_wr_conn_is_delivered(conn)	smc_wr_rs_conn_is_delivered((conn)->wr)
+#define smc_wr_conn_is_quiet(conn)	smc_wr_rs_conn_is_quiet((conn)->wr)
+
+/* Requires send_lock. */
+static inline void smc_wr_conn_revoke(struct smc_connection *conn)
+{
+	if (conn->wr)
+		smc_wr_rs_conn_revoke(conn->wr);
+}
+
+static inline void smc_wr_conn_consume(struct smc_connection *conn, bool needs_more)
+{
+	const union smc_host_cursor *cons = &conn->local_tx_ctrl.cons;
+
+	WRITE_ONCE(conn->wr_is_busy, true);
+	smc_wr_rs_conn_consume(conn->wr, cons->wrap, cons->count, needs_more, current->pid);
+}
+
+/* The caller has found nothing to read. Only the first time is that news. */
+static inline void smc_wr_conn_pause(struct smc_connection *conn)
+{
+	if (!READ_ONCE(conn->wr_is_busy))
 		return;
-	conn->tx_cdc_seq_hurried = seq;
-	smc_wr_tx_hurry_link(link);
+	WRITE_ONCE(conn->wr_is_busy, false);
+	smc_wr_rs_conn_pause(conn->wr, current->pid);
 }
 
 #endif /* SMC_WR_GLUE_H */

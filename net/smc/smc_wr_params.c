@@ -45,6 +45,11 @@ SMC_WR_PARAM(shared_recv_buffers, 16, 16384);
 MODULE_PARM_DESC(shared_recv_buffers,
 		 "Receive buffers that a device's new links share (default: 0, each has its own)");
 
+unsigned int smc_wr_gather_usecs = 40;
+SMC_WR_PARAM(gather_usecs, 1, 10000);
+MODULE_PARM_DESC(gather_usecs,
+		 "The longest that data waits for more (default: 40; 0: neither data nor an interrupt ever waits)");
+
 static unsigned int smc_wr_defer_usecs = 20;
 SMC_WR_PARAM(defer_usecs, 1, 10000);
 MODULE_PARM_DESC(defer_usecs,
@@ -80,7 +85,7 @@ MODULE_PARM_DESC(service_level, "The service level of new links (default: 0)");
 
 void smc_wr_glue_settings(struct smc_wr_settings *settings)
 {
-	settings->defer_usecs = READ_ONCE(smc_wr_defer_usecs);
+	settings->defer_usecs = READ_ONCE(smc_wr_gather_usecs) ? READ_ONCE(smc_wr_defer_usecs) : 0;
 	settings->failover_timeout_ms = READ_ONCE(smc_wr_failover_timeout_ms);
 	settings->stall_timeout_ms = READ_ONCE(smc_wr_stall_timeout_ms);
 }

@@ -130,11 +130,13 @@ int smc_wr_peer_fell_back(struct smc_sock *smc, int reason)
 /* An estimate will do, so this takes no lock. */
 static void smc_wr_peer_usage(struct smc_sock *smc, u64 *messages, u64 *bytes)
 {
-	const struct smc_connection *conn = &smc->conn;
+	struct smc_connection *conn = &smc->conn;
 	const struct tcp_sock *tp;
 	u64 full;
 
 	if (!smc->use_fallback) {
+		if (smc->sk.sk_state != SMC_INIT)
+			smc_wr_conn_snapshot(conn);
 		*messages = READ_ONCE(conn->tx_cdc_seq) +
 			    READ_ONCE(conn->local_rx_ctrl.seqno);
 		*bytes = READ_ONCE(conn->bytes_sent) + READ_ONCE(conn->bytes_received);

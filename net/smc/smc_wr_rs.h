@@ -10,15 +10,19 @@
 
 #include <rdma/ib_verbs.h>
 
+struct iov_iter;
 struct smc_link;
+struct smc_sock;
 struct smc_wr_rx_handler;
 struct smc_wr_tx_pend_priv;
+struct ubuf_info;
 
 /* Rust objects, which C only passes back */
 struct smc_wr_rs_layer;
 struct smc_wr_rs_device;
 struct smc_wr_rs_group;
 struct smc_wr_rs_link;
+struct smc_wr_rs_conn;
 struct smc_wr_rs_peers;
 
 #define SMC_WR_RS_TX_SIZE	44
@@ -32,7 +36,7 @@ typedef void (*smc_wr_rs_tx_handler)(struct smc_wr_tx_pend_priv *priv,
 				     struct smc_link *link,
 				     enum ib_wc_status status);
 
-/* What a message's completion handler needs. Its address stands for the slot. */
+/* What an LLC message's completion handler needs. Its address stands for the slot. */
 struct smc_wr_receipt {
 	u64 priv[4];
 	smc_wr_rs_tx_handler handler;
@@ -58,8 +62,6 @@ struct smc_wr_link_config {
 struct smc_wr_link_info {
 	struct ib_pd *pd;
 	u32 qp_num;
-	u32 max_inline;
-	u32 napi_id;
 };
 
 struct smc_wr_peer {
@@ -73,6 +75,53 @@ struct smc_wr_peer {
 	enum ib_mtu mtu;
 	u32 qp_num;
 	u32 psn;
+};
+
+/* The peer's RMB, as one link reaches it */
+struct smc_wr_target {
+	u64 addr;
+	u32 rkey;
+	bool is_known;
+};
+
+/* How a write is to be handled */
+struct smc_wr_intent {
+	u32 most_buffered;
+	u32 most_unsent;
+	u32 task;
+	u32 wait_usecs;
+	bool is_corked;
+	bool is_urgent;
+};
+
+/* The first @size of the @left bytes of a write, from @offset in the first page */
+struct smc_wr_loan {
+	struct page **pages;
+	u32 offset;
+	u32 size;
+	size_t left;
+	struct ubuf_info *notice;
+};
+
+/* What the peer has said so far. Each stands for those with a lower serial. */
+struct smc_wr_news {
+	u32 token;
+	u32 serial;
+	u32 napi_id;
+	u32 count;
+	u16 wrap;
+	u8 prod_flags;
+	u8 state_flags;
+};
+
+/* How far the stream that we send has got, in bytes, and the last messages */
+struct smc_wr_conn_state {
+	u64 written;
+	u64 announced;
+	u64 done;
+	u64 read;
+	u16 last_sent;
+	u16 last_received;
 };
 
 struct smc_wr_device_state {
@@ -142,7 +191,7 @@ enum smc_wr_link_status {
 struct smc_wr_rs_layer *smc_wr_rs_init(void);
 void smc_wr_rs_exit(struct smc_wr_rs_layer *layer);
 int smc_wr_rs_register(u8 type, const struct smc_wr_rx_handler *handler,
-		       u16 min_len, u16 max_len, bool alone);
+		       u16 min_len, u16 max_len);
 
 bool smc_wr_rs_admit(struct ib_device *ibdev);
 struct smc_wr_rs_device *smc_wr_rs_device_new(struct smc_wr_rs_layer *layer,
@@ -163,26 +212,47 @@ int smc_wr_rs_link_start(struct smc_wr_rs_link *link, u32 psn);
 void smc_wr_rs_link_stop(struct smc_wr_rs_link *link);
 void smc_wr_rs_link_free(struct smc_wr_rs_link *link);
 
-int smc_wr_rs_take_slot(struct smc_wr_rs_link *link, smc_wr_rs_tx_handler handler,
-			void **message, struct ib_rdma_wr **writes,
-			struct smc_wr_receipt **slot, bool atomic);
 int smc_wr_rs_take_llc_slot(struct smc_wr_rs_link *link,
 			    smc_wr_rs_tx_handler handler, void **message,
 			    bool is_long, struct smc_wr_receipt **slot,
 			    bool atomic);
 void smc_wr_rs_return_slot(struct smc_wr_rs_link *link,
 			   struct smc_wr_receipt *slot);
-int smc_wr_rs_send_data(struct smc_wr_rs_link *link,
-			struct smc_wr_receipt *slot, u32 token);
 int smc_wr_rs_send_control(struct smc_wr_rs_link *link,
 			   struct smc_wr_receipt *slot, u32 len);
 int smc_wr_rs_send_last(struct smc_wr_rs_link *link,
 			struct smc_wr_receipt *slot, unsigned long timeout);
-void smc_wr_rs_hurry(struct smc_wr_rs_link *link);
-void smc_wr_rs_flush_region(struct smc_wr_rs_link *link, u32 rkey);
 int smc_wr_rs_register_mr(struct smc_wr_rs_link *link, struct ib_mr *mr);
 void smc_wr_rs_settle(struct smc_wr_rs_link *link, bool failed);
 void smc_wr_rs_wake_senders(struct smc_wr_rs_link *link);
+
+struct smc_wr_rs_conn *smc_wr_rs_conn_open(struct smc_wr_rs_group *group,
+					   struct smc_sock *smc, u32 token, u32 rmb_size);
+void smc_wr_rs_conn_start(struct smc_wr_rs_conn *conn, struct smc_wr_rs_link *link,
+			  struct smc_wr_target target, u32 peer_token, u32 peer_rmb_size);
+void smc_wr_rs_conn_move(struct smc_wr_rs_conn *conn, struct smc_wr_rs_link *link,
+			 struct smc_wr_target target, u8 ending);
+void smc_wr_rs_conn_revoke(struct smc_wr_rs_conn *conn);
+void smc_wr_rs_conn_close(struct smc_wr_rs_conn *conn);
+void smc_wr_rs_conn_free(struct smc_wr_rs_conn *conn);
+int smc_wr_rs_conn_copy(struct smc_wr_rs_conn *conn, const struct smc_wr_intent *intent,
+			struct iov_iter *from);
+int smc_wr_rs_conn_lend(struct smc_wr_rs_conn *conn, const struct smc_wr_intent *intent,
+			const struct smc_wr_loan *loan);
+void smc_wr_rs_conn_push(struct smc_wr_rs_conn *conn);
+void smc_wr_rs_conn_tell(struct smc_wr_rs_conn *conn, u8 ending);
+void smc_wr_rs_conn_consume(struct smc_wr_rs_conn *conn, u16 wrap, u32 count,
+			    bool needs_more, u32 task);
+void smc_wr_rs_conn_pause(struct smc_wr_rs_conn *conn, u32 task);
+u32 smc_wr_rs_conn_unsent(struct smc_wr_rs_conn *conn);
+void smc_wr_rs_conn_state(struct smc_wr_rs_conn *conn, struct smc_wr_conn_state *state);
+
+/* After a "not yet" from one of these, smc_wr_glue_progressed() is called. */
+bool smc_wr_rs_conn_is_writable(struct smc_wr_rs_conn *conn, u32 most_buffered,
+				u32 most_unsent);
+bool smc_wr_rs_conn_is_delivered(struct smc_wr_rs_conn *conn);
+bool smc_wr_rs_conn_is_quiet(struct smc_wr_rs_conn *conn);
+u32 smc_wr_rs_conn_outstanding(struct smc_wr_rs_conn *conn);
 
 void smc_wr_rs_device_state(struct smc_wr_rs_device *device,
 			    struct smc_wr_device_state *state);
@@ -214,6 +284,8 @@ void smc_wr_rs_rmb_release(struct smc_wr_rs_peers *peers,
 /* Implemented in C */
 enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link);
 void smc_wr_glue_link_down(struct smc_link *link);
+void smc_wr_glue_heard(struct smc_link *link);
+bool smc_wr_glue_is_draining(struct smc_link *link);
 void smc_wr_glue_probe_spares(struct smc_link *link);
 bool smc_wr_glue_heard_spare(struct smc_link *link, u32 msecs);
 void smc_wr_glue_settings(struct smc_wr_settings *settings);
@@ -222,5 +294,14 @@ void smc_wr_glue_received(struct smc_link *link,
 			  const struct smc_wr_rx_handler *handler,
 			  const u8 *message, u32 len);
 void smc_wr_glue_describe(struct smc_link *link, struct smc_wr_link_state *state);
+
+void smc_wr_glue_sock_hold(struct smc_sock *smc);
+void smc_wr_glue_sock_put(struct smc_sock *smc);
+void smc_wr_glue_arrived(struct smc_sock *smc, const struct smc_wr_news *news);
+void smc_wr_glue_progressed(struct smc_sock *smc);
+void smc_wr_glue_reset(struct smc_sock *smc, u32 token);
+bool smc_wr_glue_charge(struct smc_sock *smc, u32 pages, bool force);
+void smc_wr_glue_uncharge(struct smc_sock *smc, u32 pages);
+void smc_wr_glue_notify(struct ubuf_info *notice);
 
 #endif /* SMC_WR_RS_H */

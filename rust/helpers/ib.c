@@ -82,6 +82,43 @@ __rust_helper int rust_helper_ib_dma_mapping_error(struct ib_device *dev,
 	return ib_dma_mapping_error(dev, addr);
 }
 
+__rust_helper u64 rust_helper_ib_dma_map_page(struct ib_device *dev,
+					      struct page *page,
+					      unsigned long offset, size_t size,
+					      enum dma_data_direction dir)
+{
+	return ib_dma_map_page(dev, page, offset, size, dir);
+}
+
+__rust_helper void rust_helper_ib_dma_unmap_page(struct ib_device *dev,
+						 u64 addr, size_t size,
+						 enum dma_data_direction dir)
+{
+	ib_dma_unmap_page(dev, addr, size, dir);
+}
+
+__rust_helper struct page *rust_helper_ib_page_alloc(gfp_t gfp,
+						     unsigned int order)
+{
+	return alloc_pages((gfp & ~__GFP_HIGHMEM) | __GFP_COMP | __GFP_NOWARN,
+			   order);
+}
+
+__rust_helper void *rust_helper_ib_page_address(const struct page *page)
+{
+	return PageHighMem(page) ? NULL : page_address(page);
+}
+
+__rust_helper void rust_helper_ib_page_get(struct page *page)
+{
+	get_page(page);
+}
+
+__rust_helper void rust_helper_ib_page_put(struct page *page)
+{
+	put_page(page);
+}
+
 __rust_helper bool rust_helper_ib_dma_need_sync(struct ib_device *dev, u64 addr)
 {
 	return !ib_uses_virt_dma(dev) && dma_need_sync(dev->dma_device, addr);

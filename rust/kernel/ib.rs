@@ -63,6 +63,7 @@ mod message;
 mod message_list;
 mod message_queue;
 mod path;
+mod payload;
 mod pd;
 mod port;
 #[cfg(CONFIG_RUST_IB_PROVIDER_ABSTRACTIONS)]
@@ -134,6 +135,10 @@ pub use path::{
     Path,
     Peer,
     Retry, //
+};
+pub use payload::{
+    Chunk,
+    Fragment, //
 };
 pub use pd::Pd;
 pub use port::{

@@ -9,11 +9,7 @@ pub(crate) mod steering;
 use crate::{
     host::Host,
     link::{
-        sizes::{
-            shared_depth,
-            Depth,
-            Sizes, //
-        },
+        connection::Connections,
         Config,
         Link,
         Polled, //
@@ -25,6 +21,11 @@ use crate::{
     rx::{
         dispatch::Routes,
         shared::SharedRing, //
+    },
+    sizes::{
+        shared_depth,
+        Depth,
+        Sizes, //
     }, //
 };
 use debugfs::{
@@ -116,7 +117,6 @@ pub(crate) struct Request {
 /// A link on its device. Dropping it sleeps, and ends all calls to its host.
 pub(crate) struct Attached<H: Host> {
     pub(crate) link: Arc<Polled<H>>,
-    pub(crate) max_inline: u32,
     pub(crate) pd: Arc<ib::Pd>,
     file: Option<Pin<KBox<File<LinkFile<H>>>>>,
     links: Arc<Mutex<Links<H>>>,
@@ -177,6 +177,7 @@ impl<H: Host> Device<H> {
         &self,
         host: H,
         routes: &'static Routes<H::Handler>,
+        connections: Arc<Connections<H>>,
         request: Request,
     ) -> Result<Attached<H>> {
         let (slots, receives, long) = (request.slots, request.receives, request.long_messages);
@@ -196,8 +197,7 @@ impl<H: Host> Device<H> {
         };
 
         let mut attached = Attached {
-            link: Link::new(host, routes, self.log.clone())?,
-            max_inline: 0,
+            link: Link::new(host, routes, connections, self.log.clone())?,
             pd: ib::Pd::new(&self.ib)?,
             file: None,
             links: self.links.clone(),
@@ -208,7 +208,7 @@ impl<H: Host> Device<H> {
             vector if vector == best.vector => Err(error),
             vector => link.open(pd, Config { vector, ..best }, shared),
         });
-        attached.max_inline = opened.or_else(|_| link.open(pd, modest, None))?;
+        opened.or_else(|_| link.open(pd, modest, None))?;
 
         let name = self.links.lock().add(link)?;
         Link::start_watchdog(link)?;

@@ -2,22 +2,18 @@
 
 //! The functions of `smc_wr_rs.h`: the only unsafe code of the layer.
 //!
-//! A pointer to a layer, a device, a group, a link or the tables of peers is *live* from its
-//! constructor until its destructor is called. A slot is *taken* from `smc_wr_rs_take_slot()` until
-//! it is sent or returned, on the link that it came from:
-//!
-//! ```c
-//! rc = smc_wr_rs_take_slot(wr, handler, &message, &writes, &slot, in_softirq());
-//! /* fill in the message, slot->priv, and up to two of the writes */
-//! rc = smc_wr_rs_send_data(wr, slot, token);
-//! ```
+//! A pointer to a layer, a device, a group, a link, a connection or the tables of peers is *live*
+//! from its constructor until its destructor is called. A slot is *taken* from
+//! `smc_wr_rs_take_llc_slot()` until it is sent or returned, on the link that it came from.
 
+mod conn;
 mod device;
 mod host;
 mod link;
 mod monitor;
 mod peer;
 mod rmb;
+mod socket;
 mod tx;
 
 use crate::{
@@ -25,7 +21,11 @@ use crate::{
         Attached,
         Device, //
     },
-    link::Polled, //
+    link::{
+        connection::Connections,
+        Polled, //
+    },
+    rx::dispatch::Group, //
 };
 use host::Owner;
 use kernel::{
@@ -36,9 +36,17 @@ use kernel::{
     },
     prelude::*,
     str::Formatter,
+    sync::Arc,
     types::ForeignOwnable, //
 };
 
+/// What the links of a group share.
+struct Shared {
+    dispatch: Arc<Group>,
+    connections: Arc<Connections<Owner>>,
+}
+
+type GroupBox = KBox<Shared>;
 type DeviceBox = KBox<Device<Owner>>;
 type LinkBox = KBox<Attached<Owner>>;
 

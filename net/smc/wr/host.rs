@@ -2,7 +2,10 @@
 
 //! What the layer needs from the rest of SMC.
 
-use crate::monitor::Event;
+use crate::{
+    conn::News,
+    monitor::Event, //
+};
 use kernel::{
     ib::Status,
     time::Delta, //
@@ -28,9 +31,36 @@ pub(crate) struct Settings {
     pub(crate) stall_timeout: Option<Delta>,
 }
 
+/// A reference to the owner of one connection.
+pub(crate) trait Socket: Clone + Send + Unpin + 'static {
+    /// Dropping it tells a program that the pages that it lent are its own again. That is done
+    /// under the connection's lock.
+    type Notice: Send + Unpin + 'static;
+
+    /// Called with what the peer has said, and the NAPI instance that brought it. Two calls can
+    /// come in the wrong order.
+    fn arrived(&self, news: News, napi_id: u32);
+
+    /// Called when something has been sent that the socket waited for.
+    fn progressed(&self);
+
+    /// Called when the connection cannot go on.
+    fn reset(&self);
+
+    /// Returns whether it may have `pages` more, which it always may by `force`. Sleeps.
+    fn charge(&self, pages: u32, force: bool) -> bool;
+
+    /// Called under the connection's lock too.
+    fn uncharge(&self, pages: u32);
+}
+
+pub(crate) type Notice<H> = <<H as Host>::Socket as Socket>::Notice;
+
 /// The owner of one link.
 pub(crate) trait Host: Send + Sync + 'static {
-    /// The right to tell a message's sender how it ended. The default one tells nobody.
+    type Socket: Socket;
+
+    /// The right to tell an LLC message's sender how it ended. The default one tells nobody.
     type Receipt: Default + Send + 'static;
 
     /// Selects what [`Host::received`] does with a type of message.
@@ -42,11 +72,17 @@ pub(crate) trait Host: Send + Sync + 'static {
     /// Schedules the link's removal. Called in any context, and more than once.
     fn link_down(&self);
 
-    /// Called for each message in the order of the wire, with bottom halves off. It may send.
+    /// Called for each LLC message in the order of the wire, with bottom halves off. It may send.
     fn sent(&self, receipt: Self::Receipt, status: Status);
 
-    /// Called for each valid message, in order, with bottom halves off. It may send.
+    /// Called for each valid LLC message, in order, with bottom halves off. It may send.
     fn received(&self, handler: Self::Handler, message: &[u8]);
+
+    /// Notes that a CDC message has come.
+    fn heard(&self);
+
+    /// Returns whether a link that the group's connections have left may still bring messages.
+    fn is_draining(&self) -> bool;
 
     /// Asks the peer for a sign of life on each other link of the group.
     fn probe_spares(&self);

@@ -3,7 +3,7 @@
 //! A link, from its creation to its end.
 //!
 //! ```ignore
-//! let link = Link::new(host, &ROUTES, log)?;
+//! let link = Link::new(host, &ROUTES, connections, log)?;
 //! link.open(&pd, config, None)?;          // CQs and a QP, with its receives posted
 //! Link::start_watchdog(&link)?;
 //! link.connect(path, mtu, peer_qp, psn)?; // it receives
@@ -13,32 +13,41 @@
 //! link.stop_watchdog();
 //! ```
 //!
-//! Locks, outermost first: `registering`, `qp`, `poller`, whatever a handler takes, `tx`,
-//! `watchdog`. A shared ring's lock is taken under `poller`, and nothing is taken under it.
+//! Locks, outermost first: `registering`, `qp`, `poller`, whatever a handler takes, `tx`, a
+//! connection's, `watchdog`. Nothing is taken under a shared ring's lock or the table's.
 
+mod callbacks;
 mod close;
+pub(crate) mod connection;
 mod open;
 mod queue_pair;
-pub(crate) mod sizes;
+mod receive;
+mod round;
+pub(crate) mod scheduler;
+pub(crate) mod send;
+mod slots;
+mod snapshot;
 pub(crate) mod stall;
+mod wait;
 mod watchdog;
 
 pub(crate) use open::Config;
 
 use crate::{
+    conn::order::LinkId,
+    gather::Gathering,
     host::Host,
     monitor::{
         Event,
         Log, //
     },
     poll::{
-        Flows,
         Interrupts,
         Poller, //
     },
-    rx::dispatch::Routes,
-    tx::Tx, //
+    rx::dispatch::Routes, //
 };
+use connection::Connections;
 use kernel::{
     fmt,
     net::napi::Napi,
@@ -58,6 +67,10 @@ use kernel::{
     }, //
 };
 use queue_pair::QueuePair;
+use send::{
+    Receipt,
+    Tx, //
+};
 
 /// A link with the NAPI instance that drives it.
 pub(crate) type Polled<H> = Napi<Link<H>>;
@@ -65,32 +78,32 @@ pub(crate) type Polled<H> = Napi<Link<H>>;
 #[pin_data]
 pub(crate) struct Link<H: Host> {
     pub(crate) host: H,
-    pub(crate) routes: &'static Routes<H::Handler>,
-    pub(crate) flows: Flows,
-    pub(crate) interrupts: Interrupts,
+    routes: &'static Routes<H::Handler>,
+    /// Those of its whole group. The peer can send for any of them here.
+    connections: Arc<Connections<H>>,
+    active_connections: Atomic<u32>,
+    gathering: Gathering,
+    interrupts: Interrupts,
     log: Arc<Log>,
     qp_number: Atomic<u32>,
 
     /// There is one slot for registrations.
     #[pin]
-    pub(crate) registering: Mutex<()>,
+    registering: Mutex<()>,
     #[pin]
     qp: Mutex<QueuePair>,
 
     #[pin]
-    pub(crate) poller: SpinLockBh<Poller<H::Receipt>>,
+    poller: SpinLockBh<Poller<Receipt<H>>>,
     /// With `poller`: a closing link has had a round of completions.
     #[pin]
-    pub(crate) flushed: CondVar,
+    flushed: CondVar,
 
     #[pin]
-    pub(crate) tx: SpinLockBh<Tx<H::Receipt>>,
-    /// With `tx`: a shared slot is promised, or the link is no longer of use.
-    #[pin]
-    pub(crate) slot_freed: CondVar,
+    pub(crate) tx: SpinLockBh<Tx<H>>,
     /// With `tx`: messages have completed, a slot is free, or the link is no longer of use.
     #[pin]
-    pub(crate) progressed: CondVar,
+    progressed: CondVar,
 
     #[pin]
     watchdog: SpinLockBh<Option<watchdog::Running<H>>>,
@@ -101,12 +114,15 @@ impl<H: Host> Link<H> {
     pub(crate) fn new(
         host: H,
         routes: &'static Routes<H::Handler>,
+        connections: Arc<Connections<H>>,
         log: Arc<Log>,
     ) -> Result<Arc<Polled<H>>> {
         let link = try_pin_init!(Self {
             host,
             routes,
-            flows: Flows::new()?,
+            connections,
+            active_connections: Atomic::new(0),
+            gathering: Gathering::new()?,
             interrupts: Interrupts::new(),
             log,
             qp_number: Atomic::new(0),
@@ -114,8 +130,7 @@ impl<H: Host> Link<H> {
             qp <- new_mutex!(QueuePair::GONE, "smc_wr::Link::qp"),
             poller <- new_spinlock_bh!(Poller::new()?, "smc_wr::Link::poller"),
             flushed <- new_condvar!("smc_wr::Link::flushed"),
-            tx <- new_spinlock_bh!(Tx::new(), "smc_wr::Link::tx"),
-            slot_freed <- new_condvar!("smc_wr::Link::slot_freed"),
+            tx <- new_spinlock_bh!(Tx::new()?, "smc_wr::Link::tx"),
             progressed <- new_condvar!("smc_wr::Link::progressed"),
             watchdog <- new_spinlock_bh!(None, "smc_wr::Link::watchdog"),
         });
@@ -124,6 +139,10 @@ impl<H: Host> Link<H> {
 
     pub(crate) fn qp_number(&self) -> u32 {
         self.qp_number.load(Relaxed)
+    }
+
+    fn key(&self) -> LinkId {
+        core::ptr::from_ref(self).addr()
     }
 
     #[inline(always)]
@@ -143,7 +162,7 @@ impl<H: Host> Link<H> {
 
     /// Stops all sending and takes the link down. Only the first cause is logged.
     #[cold]
-    pub(crate) fn fail(&self, tx: &mut Tx<H::Receipt>, cause: fmt::Arguments<'_>) {
+    pub(crate) fn fail(&self, tx: &mut Tx<H>, cause: fmt::Arguments<'_>) {
         if self.stop_sending(tx) {
             self.kick_watchdog();
             self.report_failure(cause);
@@ -156,12 +175,7 @@ impl<H: Host> Link<H> {
     /// Like [`Link::fail`], but logs nothing if this is only how a link shows that its device is
     /// being removed or reset, or that it has failed for a cause that is yet to be read.
     #[cold]
-    pub(crate) fn fail_with(
-        &self,
-        tx: &mut Tx<H::Receipt>,
-        is_symptom: bool,
-        cause: fmt::Arguments<'_>,
-    ) {
+    pub(crate) fn fail_with(&self, tx: &mut Tx<H>, is_symptom: bool, cause: fmt::Arguments<'_>) {
         if !is_symptom {
             return self.fail(tx, cause);
         }

@@ -2,17 +2,24 @@
 
 //! The work-request layer of SMC-R.
 //!
-//! It owns each [`link`]'s queues. [`tx`] hands out send slots and posts them, [`rx`] dispatches
-//! received messages, [`poll`] drives both from NAPI, and [`monitor`] counts. [`peer`] knows
-//! which connections are better off on TCP. Only [`ffi`] is unsafe, and only it knows that the rest
-//! of SMC is C; the others see that as a [`host::Host`].
+//! A [`link`] asks its connections ([`conn`]) for messages when it can send them, which [`gather`]
+//! may put off. It joins the parts, which know nothing of it: [`tx`] has the slots, [`rx`] the
+//! receives, [`poll`] the poller's state, and [`monitor`] counts. [`peer`] knows which connections
+//! are better off on TCP. Only [`ffi`] is unsafe, and only it knows that the rest of SMC is C; the
+//! others see that as a [`host::Host`].
 //!
 //! Documentation/networking/smc-wr/architecture.rst has the lock order and the contexts.
 
 mod ffi;
 
 #[forbid(unsafe_code)]
+mod conn;
+#[forbid(unsafe_code)]
+mod deque;
+#[forbid(unsafe_code)]
 mod device;
+#[forbid(unsafe_code)]
+mod gather;
 #[forbid(unsafe_code)]
 mod host;
 #[forbid(unsafe_code)]
@@ -25,6 +32,8 @@ mod peer;
 mod poll;
 #[forbid(unsafe_code)]
 mod rx;
+#[forbid(unsafe_code)]
+mod sizes;
 #[forbid(unsafe_code)]
 mod tx;
 

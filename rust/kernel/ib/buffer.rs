@@ -191,6 +191,11 @@ impl SendBuffer {
         self.0.check(device, len)
     }
 
+    #[inline]
+    pub(super) fn device(&self) -> &Device {
+        &self.0.device
+    }
+
     pub(super) fn needs_sync(&self) -> bool {
         self.0.needs_sync
     }

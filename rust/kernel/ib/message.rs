@@ -5,7 +5,10 @@
 use super::{
     request::MAX_SEGMENTS,
     request_id::QueueId,
+    Fragment,
+    QpLimits,
     Registration,
+    RemoteAddress,
     SendBuffer, //
 };
 use crate::{
@@ -18,6 +21,7 @@ use core::{
         ManuallyDrop,
         MaybeUninit, //
     },
+    ops::Range,
     ptr::NonNull, //
 };
 
@@ -26,11 +30,12 @@ const SOLICITED: c_int = bindings::ib_send_flags_IB_SEND_SOLICITED as c_int;
 const INLINE: c_int = bindings::ib_send_flags_IB_SEND_INLINE as c_int;
 const FENCE: c_int = bindings::ib_send_flags_IB_SEND_FENCE as c_int;
 
-/// Both members start with a `struct ib_send_wr`, whose opcode says which it is.
+/// Each member starts with a `struct ib_send_wr`, whose opcode says which it is.
 #[repr(C)]
 pub(super) union LastRequest {
     pub(super) header: bindings::ib_send_wr,
     registration: bindings::ib_reg_wr,
+    write: bindings::ib_rdma_wr,
 }
 
 /// It points into itself, so it is reached only through raw pointers, a field at a time.
@@ -41,7 +46,13 @@ pub(super) struct Parts<L, R> {
     pub(super) next: Option<NonNull<Self>>,
     pub(super) first: *mut bindings::ib_send_wr,
     pub(super) requests: u32,
+    /// How many of `writes` are in use, and their bytes.
+    write_count: u32,
     write_bytes: u32,
+    /// Where the last of them ends at the peer.
+    write_end: u64,
+    max_inline: u32,
+    max_segments: u32,
     pub(super) queue: QueueId,
     label: L,
     local_key: u32,
@@ -55,6 +66,8 @@ pub(super) struct Parts<L, R> {
     segment: bindings::ib_sge,
     pub(super) writes: [bindings::ib_rdma_wr; MAX_WRITES],
     write_segments: [[bindings::ib_sge; MAX_SEGMENTS]; MAX_WRITES],
+    /// What each segment in use reads. It is mapped there, unless its write goes inline.
+    sources: [[Option<Fragment>; MAX_SEGMENTS]; MAX_WRITES],
 }
 
 /// A buffer with the requests that send it: a SEND, and room for two RDMA WRITEs before that.
@@ -78,25 +91,27 @@ pub struct RawMessage<R> {
     pub receipt: *mut R,
     /// The buffer.
     pub bytes: *mut u8,
-    /// Two RDMA WRITEs with no segment. Each has room for two, which have the PD's local key.
-    /// The target and `IB_SEND_INLINE` are as their last user left them.
-    pub writes: *mut bindings::ib_rdma_wr,
 }
 
 impl<L, R> Message<L, R> {
     pub(super) fn new(
         (queue, local_key): (QueueId, u32),
         buffer: SendBuffer,
-        inline: bool,
+        limits: QpLimits,
         label: L,
         flags: Flags,
     ) -> Result<Self> {
+        let inline = buffer.len() <= limits.max_inline as usize;
         let parts = Parts {
             receipt: MaybeUninit::uninit(),
             next: None,
             first: core::ptr::null_mut(),
             requests: 0,
+            write_count: 0,
             write_bytes: 0,
+            write_end: 0,
+            max_inline: limits.max_inline,
+            max_segments: limits.send_segments.min(MAX_SEGMENTS as u32),
             queue,
             label,
             local_key,
@@ -104,7 +119,7 @@ impl<L, R> Message<L, R> {
             capacity: buffer.len() as u32,
             syncs: !inline && buffer.needs_sync(),
             last: LastRequest {
-                registration: pin_init::zeroed(),
+                write: pin_init::zeroed(),
             },
             segment: bindings::ib_sge {
                 addr: buffer.address(inline),
@@ -114,18 +129,17 @@ impl<L, R> Message<L, R> {
             buffer,
             writes: pin_init::zeroed(),
             write_segments: pin_init::zeroed(),
+            sources: Default::default(),
         };
         let parts = KBox::into_raw(KBox::new(parts, flags | __GFP_NOWARN)?);
         // INVARIANT: This makes the requests point to their segments.
         // SAFETY: The pointer is from a box, so it is valid and not null.
         unsafe {
-            (*parts).last.header.sg_list = &raw mut (*parts).segment;
             for index in 0..MAX_WRITES {
                 let write = &mut (*parts).writes[index].wr;
                 write.opcode = bindings::ib_wr_opcode_IB_WR_RDMA_WRITE;
                 write.sg_list = (&raw mut (*parts).write_segments[index]).cast();
             }
-            (*parts).writes[MAX_WRITES - 1].wr.next = &raw mut (*parts).last.header;
             Ok(Self(NonNull::new_unchecked(parts)))
         }
     }
@@ -144,15 +158,88 @@ impl<L, R> Message<L, R> {
         unsafe { &mut (*self.0.as_ptr()).buffer }
     }
 
+    /// Has the `range` of `source` written to `target` before the message is sent.
+    ///
+    /// Returns false if there is no room for that. There is for two writes, each of as many as two
+    /// parts that follow one another at the peer. Fails with `EINVAL` for an empty or a wrong
+    /// range, and with `ENOMEM` if the bytes cannot be mapped.
+    #[inline]
+    pub fn add_write(
+        &mut self,
+        source: &Fragment,
+        range: Range<u32>,
+        target: RemoteAddress,
+    ) -> Result<bool> {
+        let (parts, len) = (self.0.as_ptr(), range.end.saturating_sub(range.start));
+        // INVARIANT: A segment is put to use together with its source.
+        // SAFETY: The parts are valid and ours.
+        unsafe {
+            let count = (*parts).write_count as usize;
+            let joins = count.checked_sub(1).filter(|&last| {
+                let write = &(*parts).writes[last];
+                (target.key, target.address) == (write.rkey, (*parts).write_end)
+                    && write.wr.send_flags & INLINE == 0
+                    && (write.wr.num_sge as u32) < (*parts).max_segments
+            });
+            let index = joins.unwrap_or(count);
+            if index >= MAX_WRITES || (*parts).max_segments == 0 {
+                return Ok(false);
+            }
+            let write_bytes = (*parts).write_bytes.checked_add(len).ok_or(EINVAL)?;
+            let source = source.part(range).ok_or(EINVAL)?;
+            let is_short = joins.is_none() && len <= (*parts).max_inline;
+            let (addr, flags) = match is_short.then(|| source.cpu_address()).flatten() {
+                Some(address) => (address, INLINE),
+                None => (source.map((*parts).buffer.device())?, 0),
+            };
+
+            let write = &mut (*parts).writes[index];
+            if joins.is_none() {
+                (write.remote_addr, write.rkey) = (target.address, target.key);
+                (write.wr.num_sge, write.wr.send_flags) = (0, flags);
+                (*parts).write_count += 1;
+            }
+            let place = write.wr.num_sge as usize % MAX_SEGMENTS;
+            write.wr.num_sge += 1;
+            (*parts).write_segments[index][place] = bindings::ib_sge {
+                addr,
+                length: len,
+                lkey: (*parts).local_key,
+            };
+            (*parts).sources[index][place] = Some(source);
+            (*parts).write_bytes = write_bytes;
+            (*parts).write_end = target.address.wrapping_add(len.into());
+        }
+        Ok(true)
+    }
+
     /// Makes it ready to send the first `len` bytes of the buffer, or all if it has fewer.
     #[inline]
     pub fn seal(self, len: usize, receipt: R) -> Outgoing<L, R> {
         let raw = self.into_raw();
-        // SAFETY: The message was just given up, so it has no write, and this writes its receipt.
+        // SAFETY: The message was just given up, and this writes its receipt.
         unsafe {
             raw.receipt.write(receipt);
             Outgoing::from_raw(raw.receipt, len)
         }
+    }
+
+    /// Makes it ready to carry out its writes, and send nothing. Gives it back if it has none.
+    #[inline]
+    pub fn seal_writes(self, receipt: R) -> Result<Outgoing<L, R>, Self> {
+        let parts = self.0.as_ptr();
+        // SAFETY: The parts are valid.
+        let Some(others) = unsafe { (*parts).write_count }.checked_sub(1) else {
+            return Err(self);
+        };
+        let outgoing = self.seal(0, receipt);
+        // INVARIANT: A copy of the last write takes the place of the SEND.
+        // SAFETY: The parts are valid and ours.
+        unsafe {
+            (*parts).last.write = (*parts).writes[others as usize % MAX_WRITES];
+            chain(parts, others);
+        }
+        Ok(outgoing)
     }
 
     /// Makes it ready to register a region, in place of sending.
@@ -171,24 +258,14 @@ impl<L, R> Message<L, R> {
         outgoing
     }
 
-    /// Lends the message to C code, with no write left from its last use.
+    /// Lends the message to C code.
     #[inline]
     pub fn into_raw(self) -> RawMessage<R> {
         let parts = ManuallyDrop::new(self).0.as_ptr();
-        // SAFETY: The parts are valid and ours.
-        unsafe {
-            let local_key = (*parts).local_key;
-            for index in 0..MAX_WRITES {
-                (*parts).writes[index].wr.num_sge = 0;
-                for segment in &mut (*parts).write_segments[index] {
-                    segment.lkey = local_key;
-                }
-            }
-            RawMessage {
-                receipt: parts.cast(),
-                bytes: (*parts).buffer.as_mut_ptr(),
-                writes: (&raw mut (*parts).writes).cast(),
-            }
+        RawMessage {
+            receipt: parts.cast(),
+            // SAFETY: The parts are valid and ours.
+            bytes: unsafe { (*parts).buffer.as_mut_ptr() },
         }
     }
 
@@ -196,19 +273,57 @@ impl<L, R> Message<L, R> {
     ///
     /// # Safety
     ///
-    /// `receipt` must be from [`Message::into_raw`] of this type, and the caller must give up all
-    /// three pointers. Of the writes it may have changed only `num_sge`, `IB_SEND_INLINE`, the
-    /// target and the content of the segments.
+    /// `receipt` must be from [`Message::into_raw`] of this type, and the caller must give up
+    /// both pointers.
     #[inline]
     pub unsafe fn from_raw(receipt: *mut R) -> Self {
         // INVARIANT: They held when the message was lent, and the caller has kept them.
         // SAFETY: The receipt is at the start of the parts, whose address is not null.
         Self(unsafe { NonNull::new_unchecked(receipt.cast()) })
     }
+
+    /// Lets go of what its writes read.
+    #[inline]
+    fn clear_writes(&mut self) {
+        let parts = self.0.as_ptr();
+        // SAFETY: The parts are valid and ours, so the device is done with each source, which is
+        // mapped at its segment's address unless its write goes inline.
+        unsafe {
+            for index in 0..MAX_WRITES.min((*parts).write_count as usize) {
+                let is_mapped = (*parts).writes[index].wr.send_flags & INLINE == 0;
+                let segments = &(*parts).write_segments[index];
+                for (source, segment) in (*parts).sources[index].iter_mut().zip(segments) {
+                    if let Some(source) = source.take().filter(|_| is_mapped) {
+                        source.unmap((*parts).buffer.device(), segment.addr);
+                    }
+                }
+            }
+            ((*parts).write_count, (*parts).write_bytes) = (0, 0);
+        }
+    }
+}
+
+/// Makes a chain of the first `writes` writes, and the last request.
+///
+/// # Safety
+///
+/// `parts` must be valid and the caller's, and have that many writes in use.
+#[inline]
+unsafe fn chain<L, R>(parts: *mut Parts<L, R>, writes: u32) {
+    // SAFETY: The caller guarantees that the parts are valid.
+    unsafe {
+        let mut first = &raw mut (*parts).last.header;
+        for index in (0..MAX_WRITES.min(writes as usize)).rev() {
+            (*parts).writes[index].wr.next = first;
+            first = &raw mut (*parts).writes[index].wr;
+        }
+        ((*parts).first, (*parts).requests) = (first, writes + 1);
+    }
 }
 
 impl<L, R> Drop for Message<L, R> {
     fn drop(&mut self) {
+        self.clear_writes();
         // SAFETY: The parts came from a box, and nothing else refers to them.
         drop(unsafe { KBox::from_raw(self.0.as_ptr()) });
     }
@@ -224,15 +339,11 @@ impl<L, R> Drop for Message<L, R> {
 pub struct Outgoing<L, R>(ManuallyDrop<Message<L, R>>);
 
 impl<L, R> Outgoing<L, R> {
-    /// Seals a message that C code has filled in, to send its writes and then up to `len` bytes.
-    ///
-    /// The writes end at the first that has no segment.
+    /// Seals a message that C code has filled in, to send up to `len` bytes.
     ///
     /// # Safety
     ///
-    /// - The requirements of [`Message::from_raw`] must hold, and the receipt must be initialised.
-    /// - A write must have no more segments than the QP takes. They must be as for
-    ///   [`Write::from_raw`](super::Write::from_raw), until the receipt has come out again.
+    /// The requirements of [`Message::from_raw`] must hold, and the receipt must be initialised.
     #[inline]
     pub unsafe fn from_raw(receipt: *mut R, len: usize) -> Self {
         // SAFETY: The caller guarantees what this requires.
@@ -251,25 +362,8 @@ impl<L, R> Outgoing<L, R> {
             (*send).send_flags = (*parts).flags;
             // Some devices read a length of zero as 2 GiB.
             (*send).num_sge = (len != 0).into();
-
-            let size = |index: usize| {
-                let [first, second] = &(*parts).write_segments[index];
-                match (*parts).writes[index].wr.num_sge {
-                    1 => first.length,
-                    _ => first.length.saturating_add(second.length),
-                }
-            };
-            let write = |index: usize| &raw mut (*parts).writes[index].wr;
-            ((*parts).first, (*parts).requests, (*parts).write_bytes) = if (*write(0)).num_sge == 0
-            {
-                (send, 1, 0)
-            } else if (*write(1)).num_sge == 0 {
-                (*write(0)).next = send;
-                (write(0), 2, size(0))
-            } else {
-                (*write(0)).next = write(1);
-                (write(0), 3, size(0).saturating_add(size(1)))
-            };
+            (*send).sg_list = &raw mut (*parts).segment;
+            chain(parts, (*parts).write_count);
         }
         Self(ManuallyDrop::new(message))
     }
@@ -294,11 +388,18 @@ impl<L, R> Outgoing<L, R> {
         unsafe { &(*self.parts().as_ptr()).buffer }
     }
 
-    /// Returns how many RDMA WRITEs go before it.
+    /// Returns how much of a send queue it takes.
+    #[inline]
+    pub fn requests(&self) -> u32 {
+        // SAFETY: The parts are valid.
+        unsafe { (*self.parts().as_ptr()).requests }
+    }
+
+    /// Returns how many RDMA WRITEs it has.
     #[inline]
     pub fn writes(&self) -> u32 {
         // SAFETY: The parts are valid.
-        unsafe { (*self.parts().as_ptr()).requests - 1 }
+        unsafe { (*self.parts().as_ptr()).write_count }
     }
 
     /// Returns how many bytes they write.
@@ -308,15 +409,7 @@ impl<L, R> Outgoing<L, R> {
         unsafe { (*self.parts().as_ptr()).write_bytes }
     }
 
-    /// Returns whether one of them writes to the peer's region `key`.
-    pub fn writes_to(&self, key: u32) -> bool {
-        // SAFETY: The parts are valid, and only `&mut self` or a queue changes their requests.
-        let writes = unsafe { &(*self.parts().as_ptr()).writes };
-        let mut used = writes.iter().take(self.writes() as usize);
-        used.any(|write| write.rkey == key)
-    }
-
-    /// Opens the message again, and takes out its receipt.
+    /// Opens the message again, with no writes, and takes out its receipt.
     #[inline]
     pub fn finish(self) -> (Message<L, R>, R) {
         let parts = self.into_parts();
@@ -329,7 +422,9 @@ impl<L, R> Outgoing<L, R> {
                 let len = (*raw).segment.length as usize;
                 (*raw).buffer.take_from_device(len);
             }
-            (Message(parts), (*raw).receipt.assume_init_read())
+            let mut message = Message(parts);
+            message.clear_writes();
+            (message, (*raw).receipt.assume_init_read())
         }
     }
 

@@ -93,9 +93,8 @@ impl<L, R> MessageQueue<L, R> {
     /// Makes a message of `capacity` zeroed bytes for this queue. It goes inline if they all fit.
     pub fn message(&self, capacity: usize, label: L, flags: Flags) -> Result<Message<L, R>> {
         let buffer = SendBuffer::with_flags(self.qp.pd.device(), capacity, flags)?;
-        let inline = capacity <= self.qp.limits.max_inline as usize;
         let home = (self.id, self.qp.pd.local_dma_key());
-        Message::new(home, buffer, inline, label, flags)
+        Message::new(home, buffer, self.qp.limits, label, flags)
     }
 
     /// Returns how many more requests the queue takes. A message has one, and one for each write.
@@ -194,7 +193,7 @@ impl<L, R> MessageQueue<L, R> {
         let message = self.held.pop()?;
         // INVARIANT: The message has left `held`.
         self.reclaimed = self.reclaimed.wrapping_add(1);
-        self.room += message.writes() + 1;
+        self.room += message.requests();
         Some(message)
     }
 

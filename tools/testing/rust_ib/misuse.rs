@@ -200,10 +200,10 @@ pub fn finish(queue: &mut MessageQueue<(), Receipt>, completion: SendCompletion)
     Ok(())
 }
 
-/// Sealing clears a message's writes, and only `unsafe` can give it any.
+/// Only `unsafe` takes back a message that was lent to C.
 pub fn segments(message: Message<(), Receipt>) -> RawMessage<Receipt> {
     let raw = message.into_raw();
-    // E0133: dereference of raw pointer
+    // E0609: no field `writes`
     #[cfg(misuse = "set_segments")]
     ((*raw.writes).wr.num_sge = 1);
     // E0133: call to unsafe function

@@ -2,7 +2,7 @@
 
 //! Which devices can carry SMC-R.
 
-use crate::link::sizes::{
+use crate::sizes::{
     Sizes,
     SEND_SEGMENTS, //
 };

@@ -4,9 +4,12 @@
 
 use super::{
     into_c,
-    DeviceBox, //
+    DeviceBox,
+    GroupBox,
+    Shared, //
 };
 use crate::{
+    conn::table::Table,
     device::{
         admission::Lacks,
         Device, //
@@ -87,7 +90,13 @@ unsafe extern "C" fn smc_wr_rs_device_free(device: *mut smc_wr_rs_device) {
 /// Must be called in process context.
 #[export]
 unsafe extern "C" fn smc_wr_rs_group_new() -> *mut smc_wr_rs_group {
-    into_c(|| Arc::pin_init(Group::new(), GFP_KERNEL))
+    into_c(|| {
+        let shared = Shared {
+            dispatch: Arc::pin_init(Group::new(), GFP_KERNEL)?,
+            connections: Arc::pin_init(Table::new(), GFP_KERNEL)?,
+        };
+        Ok(GroupBox::new(shared, GFP_KERNEL)?)
+    })
 }
 
 /// # Safety
@@ -95,6 +104,6 @@ unsafe extern "C" fn smc_wr_rs_group_new() -> *mut smc_wr_rs_group {
 /// `group` must be live.
 #[export]
 unsafe extern "C" fn smc_wr_rs_group_free(group: *mut smc_wr_rs_group) {
-    // SAFETY: A live group came from `Arc::into_foreign`, and this is its destructor.
-    drop(unsafe { Arc::<Group>::from_foreign(group.cast()) });
+    // SAFETY: A live group came from `GroupBox::into_foreign`, and this is its destructor.
+    drop(unsafe { GroupBox::from_foreign(group.cast()) });
 }

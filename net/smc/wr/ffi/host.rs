@@ -2,7 +2,10 @@
 
 //! The calls from the layer to the rest of SMC.
 
-use super::to_c_string;
+use super::{
+    socket::SocketRef,
+    to_c_string, //
+};
 use crate::{
     host::{
         Host,
@@ -38,13 +41,10 @@ declare_trace! {
 
 /// # Invariants
 ///
-/// `raw` points to a static handler, which reads no more of a message than the length that it is
-/// given, and neither writes nor keeps it. Unless `alone`, it can run for two links at once.
+/// It points to a static handler, which reads no more of a message than the length that it is
+/// given, and neither writes nor keeps it.
 #[derive(Clone, Copy)]
-pub(super) struct Handler {
-    raw: *const bindings::smc_wr_rx_handler,
-    alone: bool,
-}
+pub(super) struct Handler(*const bindings::smc_wr_rx_handler);
 
 // SAFETY: The handler is static, and can be called on any CPU.
 unsafe impl Send for Handler {}
@@ -86,6 +86,7 @@ impl Owner {
 }
 
 impl Host for Owner {
+    type Socket = SocketRef;
     type Receipt = Receipt;
     type Handler = Handler;
 
@@ -114,12 +115,20 @@ impl Host for Owner {
     #[inline]
     fn received(&self, handler: Handler, message: &[u8]) {
         let (data, len) = (message.as_ptr(), message.len() as u32);
-        // SAFETY: The link, the handler and the message are valid, and it runs alone if it must.
-        let run = || unsafe { bindings::smc_wr_glue_received(self.link, handler.raw, data, len) };
-        match handler.alone {
-            true => self.group.alone(run),
-            false => run(),
-        }
+        // SAFETY: The link, the handler and the message are valid. LLC flows have no lock against
+        // a group's other links, so it runs alone.
+        (self.group)
+            .alone(|| unsafe { bindings::smc_wr_glue_received(self.link, handler.0, data, len) });
+    }
+
+    fn heard(&self) {
+        // SAFETY: The link is valid.
+        unsafe { bindings::smc_wr_glue_heard(self.link) };
+    }
+
+    fn is_draining(&self) -> bool {
+        // SAFETY: The link is valid.
+        unsafe { bindings::smc_wr_glue_is_draining(self.link) }
     }
 
     fn probe_spares(&self) {
@@ -170,21 +179,17 @@ impl Host for Owner {
 
 /// # Safety
 ///
-/// `handler` and `alone` must meet the invariants of [`Handler`].
+/// `handler` must meet the invariants of [`Handler`].
 #[export]
 unsafe extern "C" fn smc_wr_rs_register(
     message_type: u8,
     handler: *const bindings::smc_wr_rx_handler,
     shortest: u16,
     longest: u16,
-    alone: bool,
 ) -> c_int {
     let route = Route {
         // INVARIANT: The caller guarantees them.
-        handler: Handler {
-            raw: handler,
-            alone,
-        },
+        handler: Handler(handler),
         shortest,
         longest,
     };

@@ -7,13 +7,13 @@ use super::{
     host::ROUTES,
     into_c,
     DeviceBox,
+    GroupBox,
     LinkBox,
     Owner, //
 };
 use crate::{
     device::Request,
-    link::sizes::Depth,
-    rx::dispatch::Group, //
+    sizes::Depth, //
 };
 use kernel::{
     bindings::{
@@ -25,7 +25,6 @@ use kernel::{
     error::from_result,
     ib,
     prelude::*,
-    sync::Arc,
     types::ForeignOwnable, //
 };
 
@@ -43,8 +42,8 @@ unsafe extern "C" fn smc_wr_rs_link_new(
 ) -> *mut smc_wr_rs_link {
     // SAFETY: The caller guarantees that all three are valid.
     let (device, group, config) = unsafe {
-        let group = Arc::<Group>::borrow(group.cast());
-        (DeviceBox::borrow(device.cast()), group.into(), *config)
+        let group = GroupBox::borrow(group.cast());
+        (DeviceBox::borrow(device.cast()), group, *config)
     };
     let depth = |value, chosen| Depth { value, chosen };
     let request = Request {
@@ -55,15 +54,14 @@ unsafe extern "C" fn smc_wr_rs_link_new(
         shared_receives: config.shared_buffers,
     };
     // SAFETY: The caller guarantees that `owner` is of that group, and outlives the link.
-    let owner = unsafe { Owner::new(owner, group) };
+    let owner = unsafe { Owner::new(owner, group.dispatch.clone()) };
 
     into_c(|| {
-        let attached = LinkBox::new(device.attach(owner, &ROUTES, request)?, GFP_KERNEL)?;
+        let attached = device.attach(owner, &ROUTES, group.connections.clone(), request)?;
+        let attached = LinkBox::new(attached, GFP_KERNEL)?;
         let made = bindings::smc_wr_link_info {
             pd: attached.pd.as_raw(),
             qp_num: attached.link.qp_number(),
-            max_inline: attached.max_inline,
-            napi_id: attached.link.id(),
         };
         // SAFETY: The caller guarantees that `info` is writable.
         unsafe { info.write(made) };

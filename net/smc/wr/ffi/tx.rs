@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Slots, and sending them.
+//! LLC's slots, and sending them.
 //!
-//! A taken slot is *filled* if its handler, if any, may be called once with its private area.
-//! C must have changed its writes only as [`ib::Outgoing::from_raw`] allows, and their
-//! memory must last until that call or until `smc_wr_rs_link_stop()` returns. If sending fails,
-//! the handler is not called.
+//! A taken slot is *filled* if its handler, if any, may be called once with its private area. If
+//! sending fails, the handler is not called.
 
 use super::{
     borrow,
-    host::Receipt, //
+    Owner, //
 };
-use crate::tx::{
-    Kind,
-    Sealed,
-    Slot, //
+use crate::{
+    link::send,
+    tx::{
+        Kind,
+        Sealed,
+        Slot, //
+    }, //
 };
 use core::ptr::null_mut;
 use kernel::{
@@ -29,12 +30,13 @@ use kernel::{
     prelude::*, //
 };
 
+type Receipt = send::Receipt<Owner>;
+
 const TX_SIZE: u32 = bindings::SMC_WR_RS_TX_SIZE;
 
 /// # Safety
 ///
 /// `slot` must be taken and filled, and C must not use it again.
-#[inline(always)]
 unsafe fn seal(slot: *mut smc_wr_receipt, len: u32) -> Sealed<Receipt> {
     // INVARIANT: The receipt of a filled slot is a valid `Receipt`.
     // SAFETY: A taken slot is from `Slot::into_raw`, and the caller guarantees the rest.
@@ -45,57 +47,7 @@ unsafe fn seal(slot: *mut smc_wr_receipt, len: u32) -> Sealed<Receipt> {
 ///
 /// # Safety
 ///
-/// `message` and `slot` must be writable, and so must `writes` unless it is null.
-#[inline(always)]
-unsafe fn lend(
-    taken: Result<Slot<Receipt>>,
-    handler: smc_wr_rs_tx_handler,
-    message: *mut *mut c_void,
-    writes: *mut *mut bindings::ib_rdma_wr,
-    slot: *mut *mut smc_wr_receipt,
-) -> c_int {
-    let priv_ = Default::default();
-    // SAFETY: The caller guarantees the three results, and the slot's receipt is ours to write.
-    unsafe {
-        match taken.map(Slot::into_raw) {
-            Ok(raw) => {
-                (*message, *slot) = (raw.bytes.cast(), raw.receipt.cast());
-                (raw.receipt.cast::<smc_wr_receipt>()).write(smc_wr_receipt { priv_, handler });
-                if !writes.is_null() {
-                    *writes = raw.writes;
-                }
-                0
-            }
-            Err(error) => {
-                (*message, *slot) = (null_mut(), null_mut());
-                error.to_errno()
-            }
-        }
-    }
-}
-
-/// # Safety
-///
-/// `link` must be live, and the requirements of [`lend`] hold.
-#[export]
-unsafe extern "C" fn smc_wr_rs_take_slot(
-    link: *mut smc_wr_rs_link,
-    handler: smc_wr_rs_tx_handler,
-    message: *mut *mut c_void,
-    writes: *mut *mut bindings::ib_rdma_wr,
-    slot: *mut *mut smc_wr_receipt,
-    atomic: bool,
-) -> c_int {
-    // SAFETY: The caller guarantees what both functions require.
-    unsafe {
-        let taken = borrow(link).take_slot(Kind::Shared, atomic);
-        lend(taken, handler, message, writes, slot)
-    }
-}
-
-/// # Safety
-///
-/// As for [`smc_wr_rs_take_slot`].
+/// `link` must be live, and `message` and `slot` writable.
 #[export]
 unsafe extern "C" fn smc_wr_rs_take_llc_slot(
     link: *mut smc_wr_rs_link,
@@ -106,11 +58,16 @@ unsafe extern "C" fn smc_wr_rs_take_llc_slot(
     atomic: bool,
 ) -> c_int {
     let kind = if is_long { Kind::Long } else { Kind::Control };
-    // SAFETY: The caller guarantees what both functions require.
-    unsafe {
-        let taken = borrow(link).take_slot(kind, atomic);
-        lend(taken, handler, message, null_mut(), slot)
-    }
+    // SAFETY: The caller guarantees the link and both results. The slot's receipt is ours to write,
+    // and starts with an `smc_wr_receipt`.
+    from_result(|| unsafe {
+        (*message, *slot) = (null_mut(), null_mut());
+        let raw = borrow(link).take_slot(kind, atomic)?.into_raw();
+        raw.receipt.write(Receipt::control(Default::default()));
+        (*message, *slot) = (raw.bytes.cast(), raw.receipt.cast());
+        (**slot).handler = handler;
+        Ok(0)
+    })
 }
 
 /// # Safety
@@ -120,20 +77,6 @@ unsafe extern "C" fn smc_wr_rs_take_llc_slot(
 unsafe extern "C" fn smc_wr_rs_return_slot(link: *mut smc_wr_rs_link, slot: *mut smc_wr_receipt) {
     // SAFETY: The link is live, and a taken slot is from `Slot::into_raw`.
     unsafe { borrow(link).return_slot(Slot::from_raw(slot.cast())) };
-}
-
-/// # Safety
-///
-/// As for [`smc_wr_rs_return_slot`].
-#[export]
-unsafe extern "C" fn smc_wr_rs_send_data(
-    link: *mut smc_wr_rs_link,
-    slot: *mut smc_wr_receipt,
-    token: u32,
-) -> c_int {
-    // SAFETY: The caller guarantees what both functions require.
-    let (link, message) = unsafe { (borrow(link), seal(slot, TX_SIZE)) };
-    from_result(|| link.send_data(message, token).map(|()| 0))
 }
 
 /// # Safety
@@ -187,22 +130,4 @@ unsafe extern "C" fn smc_wr_rs_register_mr(
 unsafe extern "C" fn smc_wr_rs_wake_senders(link: *mut smc_wr_rs_link) {
     // SAFETY: The caller guarantees that the link is live.
     unsafe { borrow(link) }.wake_senders();
-}
-
-/// # Safety
-///
-/// `link` must be live.
-#[export]
-unsafe extern "C" fn smc_wr_rs_hurry(link: *mut smc_wr_rs_link) {
-    // SAFETY: The caller guarantees that the link is live.
-    unsafe { borrow(link) }.hurry();
-}
-
-/// # Safety
-///
-/// `link` must be live.
-#[export]
-unsafe extern "C" fn smc_wr_rs_flush_region(link: *mut smc_wr_rs_link, rkey: u32) {
-    // SAFETY: The caller guarantees that the link is live.
-    unsafe { borrow(link) }.flush_region(rkey);
 }

@@ -29,7 +29,7 @@ const DRAIN_TIMEOUT: Msecs = 1_000;
 impl<H: Host> Link<H> {
     /// Ends the sending of a link that is no longer sendable, before its connections move.
     ///
-    /// On return every message has had its [`Host::sent`], and no other will be posted. If that
+    /// On return every message has been finished, and no other will be posted. If that
     /// takes long the path is dead, and the link is closed. Otherwise it goes on receiving.
     pub(crate) fn settle(self: &Polled<H>, failed: bool) {
         let timeout = match failed {
@@ -39,15 +39,26 @@ impl<H: Host> Link<H> {
         if self.wait_until_idle(msecs_to_jiffies(timeout)) {
             // A slot is free before its handler runs, which the poller does under this lock.
             drop(self.poller.lock());
+            self.vacate();
         } else {
             self.close();
+        }
+    }
+
+    /// Leaves its connections without a link, if it has ended.
+    fn vacate(&self) {
+        let mut tx = self.tx.lock();
+        if tx.ended {
+            tx.scheduler.clear();
+            drop(tx);
+            (self.connections.iter()).for_each(|connection| connection.leave(self));
         }
     }
 
     /// Destroys the queues, in bounded time, whatever the device and the peer do.
     ///
     /// When any call returns, the device uses none of the link's memory, the poller has stopped,
-    /// and every message has had its [`Host::sent`].
+    /// every message has been finished, and no connection refers to the link.
     pub(crate) fn close(self: &Polled<H>) {
         let mut qp = self.qp.lock();
         if core::mem::replace(&mut self.poller.lock().closing, true) {
@@ -70,8 +81,9 @@ impl<H: Host> Link<H> {
         while let Some(message) = unfinished.pop() {
             // Handlers expect the poller's context.
             let _poller = self.poller.lock();
-            self.host.sent(message.finish().1, Status::FLUSHED);
+            self.finish(message.finish().1, Status::FLUSHED);
         }
+        self.vacate();
     }
 
     /// Lets the poller deliver what the peer already knows to have arrived.

@@ -3,15 +3,10 @@
 //! Creating a link's queues, and connecting them to the peer.
 
 use super::{
+    callbacks::Callbacks,
     queue_pair::{
         QueuePair,
         Stage, //
-    },
-    sizes::{
-        Sizes,
-        LONG_MESSAGE,
-        SEND_SEGMENTS,
-        SHORT_MESSAGE, //
     },
     Link,
     Polled, //
@@ -19,13 +14,16 @@ use super::{
 use crate::{
     host::Host,
     monitor::Counters,
-    poll::{
-        Callbacks,
-        Direction, //
-    },
+    poll::Direction,
     rx::{
         shared::SharedRing,
         Rx, //
+    },
+    sizes::{
+        Sizes,
+        LONG_MESSAGE,
+        SEND_SEGMENTS,
+        SHORT_MESSAGE, //
     }, //
 };
 use kernel::{
@@ -59,7 +57,7 @@ pub(crate) struct Config {
 }
 
 impl<H: Host> Link<H> {
-    /// Creates the queues and posts the receives. Returns the longest inline request.
+    /// Creates the queues and posts the receives.
     ///
     /// The queues and the link refer to each other until [`Link::close`]. After a failure there
     /// are none, and it can be tried again.
@@ -68,7 +66,7 @@ impl<H: Host> Link<H> {
         pd: &Arc<ib::Pd>,
         mut config: Config,
         shared: Option<Arc<SharedRing>>,
-    ) -> Result<u32> {
+    ) -> Result {
         let device = pd.device();
         if let Some(ring) = &shared {
             // One link can take them all, so its CQ needs the room.
@@ -94,7 +92,7 @@ impl<H: Host> Link<H> {
         let access = ib::Right::LocalWrite | ib::Right::RemoteWrite;
         let mut counters = Counters::new();
 
-        let (number, max_inline, qp, rx) = match shared {
+        let (number, qp, rx) = match shared {
             None => {
                 let (head, tail) = match (sizes.long_messages, Sizes::has_tail(device)) {
                     (false, _) => (SHORT_MESSAGE as u32, 0),
@@ -105,16 +103,15 @@ impl<H: Host> Link<H> {
                 let qp = inlining(|n| create(pd, &send_cq, &recv_cq, limits(n), events.clone()))?;
                 let (qp, ring) = qp.init_ring(config.port, access, head, tail)?;
                 let rx = Rx::own(recv_cq, ring, tail != 0, &mut counters)?;
-                let (number, inline) = (qp.number(), qp.limits().max_inline);
-                (number, inline, QueuePair::Own(Stage::Init(qp)), rx)
+                (qp.number(), QueuePair::Own(Stage::Init(qp)), rx)
             }
             Some(ring) => {
                 let qp = inlining(|n| {
                     Qp::with_srq(pd, &send_cq, &recv_cq, &ring.srq, limits(n), events.clone())
                 })?;
-                let (number, inline) = (qp.number(), qp.limits().max_inline);
+                let number = qp.number();
                 let qp = QueuePair::Shared(Stage::Init(qp.init(config.port, access)?));
-                (number, inline, qp, Rx::shared(recv_cq, ring)?)
+                (number, qp, Rx::shared(recv_cq, ring)?)
             }
         };
         let receipts = KVVec::with_capacity(sizes.most_in_flight(), GFP_KERNEL)?;
@@ -126,7 +123,7 @@ impl<H: Host> Link<H> {
         self.tx.lock().open(send_cq, config);
         // The first round arms the CQ.
         self.schedule();
-        Ok(max_inline)
+        Ok(())
     }
 
     /// Starts receiving from the QP `qp_number` at the end of `path`.
@@ -151,7 +148,7 @@ impl<H: Host> Link<H> {
     }
 
     /// Starts sending.
-    pub(crate) fn start(&self, first_psn: u32) -> Result {
+    pub(crate) fn start(self: &Polled<H>, first_psn: u32) -> Result {
         let mut qp = self.qp.lock();
         self.start_sending(qp.start(first_psn)?)
     }

@@ -25,7 +25,10 @@ use kernel::{
         Tick, //
     },
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
     time::{
         msecs_to_jiffies,
         Delta,
@@ -116,7 +119,7 @@ impl<H: Host> Tick for Watchdog<H> {
             // Messages that the device never took get their handlers only from this.
             return self.link.close();
         }
-        self.trim(sample);
+        self.inspect(sample);
 
         // Closing must be the last user of the CQ.
         let mut qp = self.link.qp.lock();
@@ -131,17 +134,19 @@ impl<H: Host> Tick for Watchdog<H> {
 }
 
 impl<H: Host> Watchdog<H> {
-    fn trim(&mut self, sample: Sample) {
+    fn inspect(&mut self, sample: Sample) {
         let (then, completions) = self.trimmed;
-        if sample.now - then < TRIM_AFTER {
+        let trims = sample.now - then >= TRIM_AFTER;
+        let link = &self.link;
+        let connections = link.connections.iter();
+        let active = connections.filter(|c| c.inspect(link, trims));
+        link.active_connections
+            .store(active.count() as u32, Relaxed);
+        if !trims {
             return;
         }
         let idle = completions == sample.completions();
         self.trimmed = (sample.now, sample.completions());
-        if idle {
-            self.link.flows.forget();
-        }
         self.link.poller.lock().trim(idle);
-        self.link.tx.lock().trim();
     }
 }

@@ -5,8 +5,7 @@
 //! A timer costs more than an interrupt, so it must gather at least two messages. Those must also
 //! be of connections that wait their turn anyway: a lone one would only sit the time out.
 
-use super::Turn;
-use crate::tx::batch::LONGEST_HOLD;
+use crate::gather::Patience;
 use kernel::{
     ib,
     time::{
@@ -19,8 +18,8 @@ use kernel::{
 /// How many messages each judgement of the load is taken over.
 pub(crate) const WINDOW: u32 = 64;
 
-/// The least [`Turn::patience`] of a connection that does not mind.
-const PATIENT: u32 = 8;
+/// The least patience of a connection that does not mind.
+const PATIENT: Patience = 8;
 
 /// A device that moderates interrupts at this many completions, if the period has not run out.
 const MODERATION_COUNT: u16 = 16;
@@ -32,8 +31,6 @@ pub(crate) struct Deferral {
     last_was_patient: bool,
     /// There if the last window was busy.
     period: Option<Delta>,
-    /// In the last window, a hold would have gathered a few messages.
-    pub(crate) is_brisk: bool,
 }
 
 impl Deferral {
@@ -44,14 +41,13 @@ impl Deferral {
             patient: 0,
             last_was_patient: false,
             period: None,
-            is_brisk: false,
         }
     }
 
     /// Notes a round of this many `messages`, which the `last` stands for.
     #[inline]
-    pub(crate) fn note(&mut self, messages: u32, last: Turn) {
-        self.last_was_patient = last.patience >= PATIENT;
+    pub(crate) fn note(&mut self, messages: u32, last: Patience) {
+        self.last_was_patient = last >= PATIENT;
         self.messages += messages;
         self.patient += if self.last_was_patient { messages } else { 0 };
     }
@@ -75,7 +71,6 @@ impl Deferral {
         *self = Self {
             last_was_patient: self.last_was_patient,
             period,
-            is_brisk: gap * 4 <= LONGEST_HOLD,
             ..Self::new()
         };
         period.is_some() != was_busy

@@ -2,30 +2,19 @@
 
 //! Asking for a link's interrupts, and taking them.
 
-use crate::{
-    host::Host,
-    link::{
-        Link,
-        Polled, //
-    },
-    monitor::{
-        Counter,
-        Counters, //
-    }, //
+use crate::monitor::{
+    Counter,
+    Counters, //
 };
 use kernel::{
     ib,
     prelude::*,
-    sync::{
-        atomic::{
-            Acquire,
-            Atomic,
-            AtomicFlag,
-            Relaxed,
-            Release, //
-        },
-        rcu,
-        Arc, //
+    sync::atomic::{
+        Acquire,
+        Atomic,
+        AtomicFlag,
+        Relaxed,
+        Release, //
     }, //
 };
 
@@ -65,50 +54,37 @@ impl Interrupts {
     pub(crate) fn ignore_events(&self) {
         self.ignores_events.store(true, Relaxed);
     }
-}
 
-impl<H: Host> Link<H> {
-    /// Has the next completion on `cq` start a round, and any that is there already.
+    pub(crate) fn ignores_events(&self) -> bool {
+        self.ignores_events.load(Relaxed)
+    }
+
+    /// Asks for an interrupt for the next completion on `cq`. Returns whether one is there already,
+    /// for which the caller must start a round.
     #[inline]
     pub(crate) fn arm(
-        self: &Polled<H>,
+        &self,
         direction: Direction,
         cq: &ib::Cq,
         counters: &mut Counters,
-    ) -> Result {
-        let armed = &self.interrupts.armed[direction as usize];
-        if !armed.load(Relaxed) && !armed.xchg(true, Acquire) {
-            counters.count(Counter::Arms);
-            if cq.arm()? {
-                // bnxt_re has not armed it then.
-                armed.xchg(false, Acquire);
-                self.schedule();
-            }
+    ) -> Result<bool> {
+        let armed = &self.armed[direction as usize];
+        if armed.load(Relaxed) || armed.xchg(true, Acquire) {
+            return Ok(false);
         }
-        Ok(())
+        counters.count(Counter::Arms);
+        let has_missed = cq.arm()?;
+        if has_missed {
+            // bnxt_re has not armed it then.
+            armed.xchg(false, Acquire);
+        }
+        Ok(has_missed)
     }
-}
 
-/// Takes the device's callbacks, which may only schedule.
-pub(crate) struct Callbacks<H: Host>(pub(crate) Arc<Polled<H>>, pub(crate) Direction);
-
-impl<H: Host> ib::CompletionHandler for Callbacks<H> {
-    fn notify(&self) {
-        let Self(link, direction) = self;
-        link.interrupts.count.add(1, Relaxed);
+    /// Notes an interrupt, for which the caller must then start a round.
+    pub(crate) fn take(&self, direction: Direction) {
+        self.count.add(1, Relaxed);
         // Scheduling is a full barrier, so the round that follows sees this.
-        link.interrupts.armed[*direction as usize].xchg(false, Release);
-        link.schedule();
-    }
-}
-
-impl<H: Host> ib::EventHandler for Callbacks<H> {
-    fn event(&self, event: ib::Event) {
-        // A QP that the driver failed to destroy can raise events after the host is gone.
-        let _reader = rcu::read_lock();
-        if event.is_fatal() && !self.0.interrupts.ignores_events.load(Relaxed) {
-            self.0.report_failure(fmt!("{}", event));
-            self.0.host.link_down();
-        }
+        self.armed[direction as usize].xchg(false, Release);
     }
 }

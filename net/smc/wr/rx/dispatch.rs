@@ -2,6 +2,10 @@
 
 //! Finds the handler of a received message.
 
+use crate::{
+    conn::cdc,
+    sizes::SHORT_MESSAGE, //
+};
 use kernel::{
     new_spinlock,
     prelude::*,
@@ -11,7 +15,6 @@ use kernel::{
     }, //
 };
 
-const CDC: u8 = 0xfe;
 const FIRST_OPTIONAL_LLC: u8 = 0x80;
 
 /// What to do with one type of message.
@@ -19,6 +22,14 @@ pub(crate) struct Route<T> {
     pub(crate) handler: T,
     pub(crate) shortest: u16,
     pub(crate) longest: u16,
+}
+
+/// Who gets a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target<T> {
+    /// The one that it names. It is a CDC message.
+    Connection,
+    Host(T),
 }
 
 /// Why a message has no handler.
@@ -33,14 +44,14 @@ pub(crate) enum Unrouted {
 /// A route for each value of a message's first byte.
 pub(crate) struct Routes<T>([SetOnce<Route<T>>; 256]);
 
-impl<T> Routes<T> {
+impl<T: Copy> Routes<T> {
     pub(crate) const fn new() -> Self {
         Self([const { SetOnce::new() }; 256])
     }
 
-    /// Fails with `EEXIST` if the type has a route.
+    /// Fails with `EEXIST` if the type has a route, or is that of CDC.
     pub(crate) fn add(&self, message_type: u8, route: Route<T>) -> Result {
-        match self.0[usize::from(message_type)].populate(route) {
+        match message_type != cdc::TYPE && self.0[usize::from(message_type)].populate(route) {
             true => Ok(()),
             false => Err(EEXIST),
         }
@@ -48,25 +59,22 @@ impl<T> Routes<T> {
 
     /// Finds the handler of a message of `len` bytes that starts with `head`.
     #[inline]
-    pub(crate) fn find(&self, head: &[u8], len: usize) -> Result<&T, Unrouted> {
+    pub(crate) fn find(&self, head: &[u8], len: usize) -> Result<Target<T>, Unrouted> {
         let message_type = *head.first().ok_or(Unrouted::BadLength)?;
+        if message_type == cdc::TYPE {
+            let fits = (cdc::SHORTEST..=SHORT_MESSAGE).contains(&len);
+            return fits
+                .then_some(Target::Connection)
+                .ok_or(Unrouted::BadLength);
+        }
         match self.0[usize::from(message_type)].as_ref() {
             Some(route) if (route.shortest.into()..=route.longest.into()).contains(&len) => {
-                Ok(&route.handler)
+                Ok(Target::Host(route.handler))
             }
             Some(_) => Err(Unrouted::BadLength),
             None if message_type >= FIRST_OPTIONAL_LLC => Err(Unrouted::Optional),
             None => Err(Unrouted::UnknownType),
         }
-    }
-}
-
-/// Returns the token by which its receiver knows the connection of a CDC message.
-#[inline]
-pub(crate) fn token_of(message: &[u8]) -> Option<u32> {
-    match *message {
-        [CDC, _, _, _, a, b, c, d, ..] => Some(u32::from_be_bytes([a, b, c, d])),
-        _ => None,
     }
 }
 

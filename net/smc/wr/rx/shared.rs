@@ -3,15 +3,15 @@
 //! One ring of receives for all the links of a device.
 
 use crate::{
-    link::sizes::{
-        refill_batch,
-        LONG_MESSAGE, //
-    },
     monitor::{
         Counter,
         Counters, //
     },
-    poll::BATCH, //
+    sizes::{
+        refill_batch,
+        BATCH,
+        LONG_MESSAGE, //
+    }, //
 };
 use kernel::{
     ib,

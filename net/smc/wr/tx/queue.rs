@@ -1,21 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The order in which messages reach the device.
+//! The device's send queue, and who waits for what is in it.
 //!
-//! ```text
-//! LLC, registrations -------------------------> control --+
-//! small, with no backlog --> perhaps held --+             +--> the device
-//! others --> backlog --> byte window -------+--> ready ---+
-//! ```
-//!
-//! `control` goes first. A connection's messages keep their order on every path.
+//! LLC messages and registrations can wait for room, and go first. Data never waits here: a link
+//! makes only as many messages as there is room for, and posts them before it drops its lock.
 
 use super::{
-    backlog::Backlog,
-    batch::{
-        Batcher,
-        Verdict, //
-    },
     slots::{
         Class,
         Label,
@@ -24,17 +14,10 @@ use super::{
     },
     window::Window, //
 };
-use crate::{
-    link::sizes::{
-        REQUESTS_PER_SLOT,
-        RESERVED_REQUESTS, //
-    },
-    monitor::{
-        Counter,
-        Counters, //
-    },
-    poll::Turn,
-    rx::dispatch::token_of, //
+use crate::sizes::{
+    Sizes,
+    REQUESTS_PER_SLOT,
+    RESERVED_REQUESTS, //
 };
 use kernel::{
     ib::{
@@ -46,62 +29,45 @@ use kernel::{
     sync::Arc, //
 };
 
-/// A longer write gains nothing from sharing a doorbell, and takes wire time worth counting.
-const SMALL_WRITE: u32 = 4096;
-
 /// The number of an LLC message or a registration. They complete in this order.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub(crate) struct Ticket(u64);
 
-/// What a round of polling knows before it turns to the sends.
-#[derive(Clone, Copy)]
-pub(crate) struct Outlook {
-    pub(crate) arrived: u32,
-    /// Messages come often enough to be worth gathering.
-    pub(crate) is_brisk: bool,
-    /// Another round follows soon, with no interrupt.
-    pub(crate) polls_again: bool,
-    pub(crate) closing: bool,
-}
-
 /// What the messages that the device holds need, in order to be finished.
-pub(super) enum Need {
+pub(crate) enum Need {
     Nothing,
     /// Nobody waits for them, and the peer's answer will most likely bring a round anyway.
     Poll,
     Interrupt,
 }
 
-pub(super) struct Queue<R> {
-    pub(super) device: ib::MessageQueue<Label, R>,
-    pub(super) cq: Arc<ib::Cq>,
+pub(crate) struct Queue<R> {
+    device: ib::MessageQueue<Label, R>,
+    pub(crate) cq: Arc<ib::Cq>,
     control: MessageList<Label, R>,
-    ready: MessageList<Label, R>,
-    held: MessageList<Label, R>,
-    pub(super) backlog: Backlog<Sealed<R>>,
-    pub(super) window: Window,
-    batcher: Batcher,
+    /// The data for the next doorbell, and its requests.
+    chain: MessageList<Label, R>,
+    chained: u32,
+    pub(crate) window: Window,
     /// The messages that are not finished, and how many of the oldest of them somebody waits for.
     unfinished: u32,
     awaited: u32,
-    polls_again: bool,
+    /// Another round of polling follows soon, with no interrupt.
+    pub(crate) polls_again: bool,
     errored: bool,
     issued: Ticket,
-    pub(super) finished: Ticket,
+    pub(crate) finished: Ticket,
 }
 
 impl<R> Queue<R> {
-    pub(super) fn new(device: ib::MessageQueue<Label, R>, cq: Arc<ib::Cq>) -> Self {
-        let for_data = device.room().saturating_sub(RESERVED_REQUESTS);
+    pub(crate) fn new(device: ib::MessageQueue<Label, R>, cq: Arc<ib::Cq>, sizes: Sizes) -> Self {
         Self {
             device,
             cq,
             control: MessageList::new(),
-            ready: MessageList::new(),
-            held: MessageList::new(),
-            backlog: Backlog::new(),
-            window: Window::new(for_data / REQUESTS_PER_SLOT),
-            batcher: Batcher::default(),
+            chain: MessageList::new(),
+            chained: 0,
+            window: Window::new(sizes.most_long_messages()),
             unfinished: 0,
             awaited: 0,
             polls_again: false,
@@ -111,81 +77,36 @@ impl<R> Queue<R> {
         }
     }
 
-    /// Takes a CDC message. Unless it is held, the caller must post.
+    /// Returns whether the device owes a completion.
+    pub(crate) fn is_owed(&self) -> bool {
+        self.device.is_owed()
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    /// Returns whether one more message of data fits, whatever it has.
     #[inline]
-    pub(super) fn push_data(
-        &mut self,
-        mut message: Sealed<R>,
-        token: u32,
-        turn: Turn,
-        counters: &mut Counters,
-    ) -> Verdict {
-        self.unfinished += 1;
-        // One with no data frees room at the peer, or closes, and neither can wait.
-        let is_small_answer = turn.answers && (1..=SMALL_WRITE).contains(&message.write_bytes());
-        if !is_small_answer || !self.backlog.is_empty() {
-            self.push_awaited(message, counters);
-            return Verdict::Flush;
-        }
-
-        message.label_mut().class = Class::Small;
-        let verdict = self.batcher.offer(token, turn.patience);
-        match verdict {
-            Verdict::Pass => self.ready.push(message),
-            _ => self.held.push(message),
-        }
-        if verdict == Verdict::Flush {
-            self.release_held();
-        }
-        verdict
+    pub(crate) fn has_room(&self) -> bool {
+        self.control.is_empty()
+            && self.device.room() >= self.chained + REQUESTS_PER_SLOT + RESERVED_REQUESTS
     }
 
-    pub(super) fn is_holding(&self) -> bool {
-        !self.held.is_empty()
-    }
-
+    /// Takes a message that there is room for. The caller must post.
     #[inline]
-    fn release_held(&mut self) {
-        self.batcher.flushed();
-        self.ready.append(&mut self.held);
-    }
-
-    #[inline(never)]
-    fn push_awaited(&mut self, mut message: Sealed<R>, counters: &mut Counters) {
-        self.await_all();
-        let (bytes, flow) = (message.write_bytes(), flow_of(&message));
-        let is_small = bytes <= SMALL_WRITE;
-        message.label_mut().class = if is_small { Class::Small } else { Class::Large };
-
-        let passes = match is_small {
-            true => !self.backlog.has(flow),
-            false => self.backlog.is_empty() && self.window.is_open(),
-        };
-        if passes {
-            return self.admit(message);
-        }
-        counters.count(Counter::SendBacklogged);
-        if let Err(message) = self.backlog.insert(flow, bytes, message) {
-            // With no memory to sort it in, only the order matters.
-            self.admit_all();
-            self.admit(message);
-        }
-    }
-
-    fn admit(&mut self, message: Sealed<R>) {
-        if message.label().class == Class::Large {
+    pub(crate) fn push_data(&mut self, mut message: Sealed<R>, is_long: bool) {
+        message.label_mut().class = if is_long { Class::Long } else { Class::Short };
+        if is_long {
             self.window.enter(message.write_bytes());
         }
-        self.ready.push(message);
+        self.chained += message.requests();
+        self.unfinished += 1;
+        self.chain.push(message);
     }
 
-    fn admit_all(&mut self) {
-        while let Some(message) = self.backlog.pop_if(|_| true) {
-            self.admit(message);
-        }
-    }
-
-    pub(super) fn push_control(&mut self, mut message: Sealed<R>) -> Ticket {
+    /// The caller must post.
+    pub(crate) fn push_control(&mut self, mut message: Sealed<R>) -> Ticket {
         message.label_mut().class = Class::Control;
         self.control.push(message);
         self.unfinished += 1;
@@ -194,95 +115,51 @@ impl<R> Queue<R> {
         self.issued
     }
 
-    /// Puts all the data that waits ahead of the next LLC message.
-    pub(super) fn promote_all(&mut self) {
-        self.release_held();
-        self.admit_all();
-        self.control.append(&mut self.ready);
-    }
-
-    /// Does the same for the connection that writes to the peer's region `key`.
-    pub(super) fn promote_writes_to(&mut self, key: u32) {
-        self.release_held();
-        while let Some(flow) = self.backlog.find(|message| message.writes_to(key)) {
-            while let Some(message) = self.backlog.pop_of(flow) {
-                self.admit(message);
-            }
-        }
-        // The rest of `ready` is about to go anyway.
-        self.control.append(&mut self.ready);
-    }
-
-    /// Notes that somebody waits for all that is unfinished. The caller must post.
-    pub(super) fn await_all(&mut self) {
-        self.release_held();
+    /// Notes that somebody waits for all that is unfinished.
+    pub(crate) fn await_all(&mut self) {
         self.awaited = self.unfinished;
     }
 
-    /// Posts all that the device has room for, and tells `on_post` the length of each chain.
+    /// Posts the LLC that fits, and returns how many requests that is.
     #[inline]
-    pub(super) fn post(&mut self, mut on_post: impl FnMut(u32)) -> Result {
-        if !self.backlog.is_empty() {
-            self.advance_backlog();
-        }
-        for (lane, reserve) in [(&mut self.control, 0), (&mut self.ready, RESERVED_REQUESTS)] {
-            if !lane.is_empty() {
-                match self.device.post(lane, reserve)? {
-                    0 => (),
-                    requests => on_post(requests),
-                }
-                if !lane.is_empty() {
-                    self.awaited = self.unfinished;
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn advance_backlog(&mut self) {
-        loop {
-            let is_open = self.window.is_open();
-            match (self.backlog).pop_if(|next| is_open || next.label().class == Class::Small) {
-                Some(message) => self.admit(message),
-                None => break,
-            }
+    pub(crate) fn post_control(&mut self) -> Result<u32> {
+        match self.control.is_empty() {
+            true => Ok(0),
+            false => self.device.post(&mut self.control, 0),
         }
     }
 
+    /// Posts all the data, and returns how many requests that is.
     #[inline]
-    pub(super) fn need(&self) -> Need {
-        if self.polls_again || !self.device.is_owed() {
+    pub(crate) fn post_data(&mut self) -> Result<u32> {
+        match core::mem::take(&mut self.chained) {
+            0 => Ok(0),
+            _ => self.device.post(&mut self.chain, 0),
+        }
+    }
+
+    /// Connections that are `backlogged` wait for a completion too.
+    #[inline]
+    pub(crate) fn need(&self, backlogged: bool) -> Need {
+        if self.polls_again {
             Need::Nothing
-        } else if self.awaited != 0 || !self.window.is_empty() {
+        } else if !self.is_owed() {
+            // Only a shortage of DMA mappings holds one up then.
+            if backlogged {
+                Need::Poll
+            } else {
+                Need::Nothing
+            }
+        } else if self.awaited != 0 || backlogged || self.window.is_timing() {
             Need::Interrupt
         } else {
             Need::Poll
         }
     }
 
-    /// Ends the sends' part of a round. Returns whether the caller must post.
-    #[inline]
-    pub(super) fn review(&mut self, outlook: Outlook, completions: usize, has_timer: bool) -> bool {
-        self.polls_again = outlook.polls_again;
-        self.batcher.expect(outlook.arrived, outlook.is_brisk);
-        if !has_timer && !self.held.is_empty() {
-            self.batcher.timed_out();
-            self.release_held();
-        } else if outlook.arrived == 0 && completions == 0 {
-            // No answer came, so stop counting on one.
-            self.await_all();
-        }
-        if outlook.closing {
-            self.await_all();
-        }
-        self.unfinished != 0
-    }
-
     /// Returns what the device says, and the status for the messages that can now be reclaimed.
     #[inline]
-    pub(super) fn complete(&mut self, completion: ib::Completion) -> Option<(Status, Status)> {
+    pub(crate) fn complete(&mut self, completion: ib::Completion) -> Option<(Status, Status)> {
         let ib::Completion::Send(completion) = completion else {
             return None;
         };
@@ -301,11 +178,11 @@ impl<R> Queue<R> {
     }
 
     #[inline]
-    pub(super) fn reclaim(&mut self) -> Option<(Slot<R>, R)> {
+    pub(crate) fn reclaim(&mut self, backlogged: bool) -> Option<(Slot<R>, R)> {
         let message = self.device.reclaim()?;
         match message.label().class {
-            Class::Small => (),
-            Class::Large => (self.window).leave(message.write_bytes(), !self.backlog.is_empty()),
+            Class::Short => (),
+            Class::Long => self.window.leave(message.write_bytes(), backlogged),
             Class::Control => self.finished.0 += 1,
         }
         self.unfinished -= 1;
@@ -314,15 +191,10 @@ impl<R> Queue<R> {
     }
 
     /// Destroys the QP, and returns the messages that are left, in order. Sleeps.
-    pub(super) fn close(mut self) -> MessageList<Label, R> {
-        self.promote_all();
+    pub(crate) fn close(mut self) -> MessageList<Label, R> {
         let mut left = self.device.close();
+        left.append(&mut self.chain);
         left.append(&mut self.control);
         left
     }
-}
-
-/// Our own token is cleared while a connection ends, but the peer's stays.
-fn flow_of<R>(message: &Sealed<R>) -> u32 {
-    token_of(message.bytes()).unwrap_or(0)
 }

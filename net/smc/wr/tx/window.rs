@@ -16,6 +16,12 @@ const LEAST: u32 = 64 << 10;
 const FIRST: u32 = 256 << 10;
 const MOST: u32 = 64 << 20;
 
+/// The longest turn of one connection.
+const MOST_QUOTA: u32 = 128 << 10;
+
+/// A timed write costs an interrupt, so unless others wait there is at most one in this time.
+const TIMING_PERIOD: Delta = Delta::from_millis(1);
+
 /// Covers the time from a completion to its poll, which varies more than a fast wire's.
 const SLACK: Delta = Delta::from_micros(250);
 
@@ -35,6 +41,8 @@ pub(crate) struct Window {
     messages: u32,
     most_messages: u32,
     timed: Option<Timed>,
+    /// When the last timed write left, if none waited behind it.
+    rested: Option<Instant<Monotonic>>,
     /// How long the last timed write took, and the last that was alone.
     delay: Delta,
     delay_alone: Delta,
@@ -48,6 +56,7 @@ impl Window {
             messages: 0,
             most_messages,
             timed: None,
+            rested: None,
             delay: Delta::ZERO,
             delay_alone: Delta::ZERO,
         }
@@ -66,6 +75,16 @@ impl Window {
         self.messages == 0
     }
 
+    /// Returns whether a completion must be polled as soon as it comes.
+    pub(crate) fn is_timing(&self) -> bool {
+        self.timed.is_some()
+    }
+
+    /// Returns how many bytes a connection may write in its turn.
+    pub(crate) fn quota(&self) -> u64 {
+        (self.limit / 2).min(MOST_QUOTA).into()
+    }
+
     /// Returns whether one more message may enter, of whatever size.
     pub(crate) fn is_open(&self) -> bool {
         self.bytes < self.limit.into() && self.messages < self.most_messages
@@ -74,11 +93,13 @@ impl Window {
     pub(crate) fn enter(&mut self, bytes: u32) {
         self.bytes += u64::from(bytes);
         self.messages += 1;
-        self.timed.get_or_insert_with(|| Timed {
-            since: Instant::now(),
-            place: self.messages,
-            alone: self.messages == 1,
-        });
+        if self.timed.is_none() && self.rested.is_none_or(|at| at.elapsed() >= TIMING_PERIOD) {
+            self.timed = Some(Timed {
+                since: Instant::now(),
+                place: self.messages,
+                alone: self.messages == 1,
+            });
+        }
     }
 
     /// Notes the end of the oldest message that entered.
@@ -91,6 +112,7 @@ impl Window {
             timed.place == 0
         });
         if let Some(timed) = done {
+            self.rested = (!others_wait).then(Instant::now);
             self.adjust(timed.since.elapsed(), timed.alone, is_in_the_way);
         }
     }

@@ -6,6 +6,7 @@ use kernel::{
     bindings,
     ib::{
         Capabilities,
+        CompletionBatch,
         Device, //
     },
     prelude::*, //
@@ -16,7 +17,12 @@ pub(crate) const SHORT_MESSAGE: usize = bindings::SMC_WR_RS_SHORT_SIZE as usize;
 /// Of SMC-Rv2's LLC.
 pub(crate) const LONG_MESSAGE: usize = bindings::SMC_WR_RS_LONG_SIZE as usize;
 
-/// An RDMA WRITE gathers up to this many segments, because the local ring buffer wraps.
+/// The most completions that a round takes from each CQ.
+pub(crate) const BATCH: usize = 32;
+
+pub(crate) type Batch = CompletionBatch<BATCH>;
+
+/// An RDMA WRITE gathers up to this many parts of a send buffer.
 pub(crate) const SEND_SEGMENTS: u32 = 2;
 
 /// A message follows up to two RDMA WRITEs, because the peer's ring buffer wraps.
@@ -29,8 +35,8 @@ pub(crate) const RESERVED_REQUESTS: u32 = 4;
 const MIN_DEPTH: u32 = 2;
 const MAX_DEPTH: u32 = 2048;
 
-/// Four for each connection that a link can have, so that bulk senders leave some to the others.
-const MOST_SLOTS: u32 = 1024;
+/// As many as the usual send queue holds, with one write each.
+const USUAL_SLOTS: u32 = 64;
 
 /// Drivers add one to a CQ's size, and round that up to a power of two.
 const USUAL_REQUESTS: u32 = 127;
@@ -47,10 +53,8 @@ pub(crate) struct Depth {
 /// The depths of a link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sizes {
-    /// It starts with the least, and grows under load.
-    pub(crate) least_slots: u32,
-    pub(crate) most_slots: u32,
-    /// Of the send queue. Messages that do not fit wait in software.
+    pub(crate) slots: u32,
+    /// Of the send queue.
     pub(crate) requests: u32,
     pub(crate) receives: u32,
     pub(crate) long_messages: bool,
@@ -61,8 +65,7 @@ impl Sizes {
     pub(crate) fn exactly(slots: u32, receives: u32, long_messages: bool) -> Self {
         let slots = slots.min(MAX_DEPTH);
         Self {
-            least_slots: slots,
-            most_slots: slots,
+            slots,
             requests: slots * REQUESTS_PER_SLOT + RESERVED_REQUESTS,
             receives,
             long_messages,
@@ -73,7 +76,7 @@ impl Sizes {
     pub(crate) fn new(slots: Depth, receives: Depth, long_messages: bool, has_tail: bool) -> Self {
         let mut sizes = Self::exactly(slots.value, receives.value, long_messages);
         if !slots.chosen {
-            sizes.most_slots = sizes.most_slots.max(MOST_SLOTS);
+            sizes.slots = sizes.slots.max(USUAL_SLOTS);
             sizes.requests = sizes.requests.max(USUAL_REQUESTS);
         }
         if !receives.chosen && (has_tail || !long_messages) {
@@ -108,7 +111,13 @@ impl Sizes {
 
     /// Returns how many messages the send queue can hold. Three slots are reserved.
     pub(crate) fn most_in_flight(self) -> usize {
-        self.requests.min(self.most_slots + 3) as usize
+        self.requests.min(self.slots + 3) as usize
+    }
+
+    /// Returns how many messages may have long writes, so that short ones still find room.
+    pub(crate) fn most_long_messages(self) -> u32 {
+        let for_data = self.requests.saturating_sub(RESERVED_REQUESTS) / REQUESTS_PER_SLOT;
+        (for_data.min(self.slots) * 3 / 4).max(1)
     }
 }
 

@@ -3,29 +3,29 @@
 //! Waiting for sends.
 
 use super::{
-    Kind,
-    Sealed,
-    Ticket,
-    Tx, //
+    send::{
+        Receipt,
+        Tx, //
+    },
+    Link,
+    Polled, //
 };
 use crate::{
     host::{
         Host,
         LinkStatus, //
     },
-    link::{
-        Link,
-        Polled, //
-    },
-    monitor::Counter, //
+    monitor::Counter,
+    tx::{
+        queue::Ticket,
+        Kind,
+        Sealed, //
+    }, //
 };
 use kernel::{
     ib,
     prelude::*,
-    sync::{
-        CondVar,
-        SpinLockBhGuard, //
-    },
+    sync::SpinLockBhGuard,
     time::{
         msecs_to_jiffies,
         Jiffies,
@@ -33,31 +33,29 @@ use kernel::{
     }, //
 };
 
-pub(super) type Guard<'a, H> = SpinLockBhGuard<'a, Tx<<H as Host>::Receipt>>;
+pub(super) type Guard<'a, H> = SpinLockBhGuard<'a, Tx<H>>;
 
 /// A caller that cannot be interrupted, and that holds locks, gives up after this long in which no
 /// send has completed. The C layer gives up no later, whatever completes.
 const PATIENCE: Msecs = 10_000;
 
-impl<R> Tx<R> {
+impl<H: Host> Tx<H> {
     fn is_finished(&self, ticket: Ticket) -> bool {
         !self.queue.as_ref().is_some_and(|q| q.finished < ticket)
     }
 }
 
 impl<H: Host> Link<H> {
-    /// Sends an LLC message behind all that waits, and waits for it.
+    /// Sends an LLC message behind the data that is held, and waits for it.
     ///
     /// Fails with `ENODATA` on a time-out, and `EIO` if it did not arrive.
     pub(crate) fn send_last(
         self: &Polled<H>,
-        message: Sealed<H::Receipt>,
+        message: Sealed<Receipt<H>>,
         timeout: Jiffies,
     ) -> Result {
         let mut tx = self.tx.lock();
-        if let Some(queue) = &mut tx.queue {
-            queue.promote_all();
-        }
+        self.flush(&mut tx);
         let ticket = self.push_control(&mut tx, message, Counter::SendRequests)?;
         match self.wait_at_most(&mut tx, timeout, |tx| tx.is_finished(ticket)) {
             _ if tx.succeeded >= ticket => Ok(()),
@@ -70,14 +68,11 @@ impl<H: Host> Link<H> {
     pub(crate) fn register(self: &Polled<H>, registration: ib::Registration) -> Result {
         let _alone = self.registering.lock();
         let slot = self.take_slot(Kind::Registration, false)?;
-        let request = slot.register(registration, H::Receipt::default());
+        let request = slot.register(registration, Receipt::control(H::Receipt::default()));
         let mut tx = self.tx.lock();
         let ticket = self.push_control(&mut tx, request, Counter::RegRequests)?;
 
-        let is_over = |tx: &mut Tx<_>| tx.is_finished(ticket);
-        let in_time = self.watching(&mut tx, |tx| {
-            self.wait_for_progress(tx, &self.progressed, is_over)
-        });
+        let in_time = self.wait_for_progress(&mut tx, |tx| tx.is_finished(ticket));
         if tx.succeeded >= ticket {
             return Ok(());
         }
@@ -91,7 +86,7 @@ impl<H: Host> Link<H> {
     pub(crate) fn wait_until_idle(self: &Polled<H>, timeout: Jiffies) -> bool {
         let mut tx = self.tx.lock();
         tx.ended |= self.host.status() == LinkStatus::Gone;
-        self.hurry_locked(&mut tx);
+        self.expedite(&mut tx);
         self.wait_at_most(&mut tx, timeout, |tx| tx.broken || tx.slots.are_all_free()) && !tx.broken
     }
 
@@ -99,23 +94,18 @@ impl<H: Host> Link<H> {
     pub(crate) fn wake_senders(&self) {
         // A waiter that saw the old status is asleep by the time the lock is free.
         let _tx = self.tx.lock();
-        self.wake_all_senders();
-    }
-
-    pub(super) fn wake_all_senders(&self) {
-        self.slot_freed.notify_all();
         self.progressed.notify_all();
     }
 
     #[inline]
-    pub(super) fn tell_watchers(&self, tx: &Tx<H::Receipt>) {
+    pub(super) fn tell_watchers(&self, tx: &Tx<H>) {
         if tx.watchers != 0 {
             self.progressed.notify_all();
         }
     }
 
     /// Has [`Link::progressed`] notified during `wait`.
-    pub(super) fn watching<'a>(
+    fn watching<'a>(
         &self,
         tx: &mut Guard<'a, H>,
         wait: impl FnOnce(&mut Guard<'a, H>) -> bool,
@@ -126,33 +116,34 @@ impl<H: Host> Link<H> {
         in_time
     }
 
-    /// Waits for `event` until `is_over`, or the link breaks. Returns false if no send completes.
+    /// Waits until `is_over`, or the link breaks. Returns false if no send completes.
     pub(super) fn wait_for_progress(
         &self,
         tx: &mut Guard<'_, H>,
-        event: &CondVar,
-        mut is_over: impl FnMut(&mut Tx<H::Receipt>) -> bool,
+        mut is_over: impl FnMut(&mut Tx<H>) -> bool,
     ) -> bool {
         let (mut left, mut progress) = (msecs_to_jiffies(PATIENCE), tx.progress());
-        while !tx.broken {
-            left = event.wait_timeout(tx, left);
-            if is_over(tx) {
-                break;
+        self.watching(tx, |tx| {
+            while !tx.broken {
+                left = self.progressed.wait_timeout(tx, left);
+                if is_over(tx) {
+                    break;
+                }
+                if core::mem::replace(&mut progress, tx.progress()) != progress {
+                    left = msecs_to_jiffies(PATIENCE);
+                } else if left == 0 {
+                    return false;
+                }
             }
-            if core::mem::replace(&mut progress, tx.progress()) != progress {
-                left = msecs_to_jiffies(PATIENCE);
-            } else if left == 0 {
-                return false;
-            }
-        }
-        true
+            true
+        })
     }
 
     fn wait_at_most(
         &self,
         tx: &mut Guard<'_, H>,
         mut left: Jiffies,
-        is_over: impl Fn(&Tx<H::Receipt>) -> bool,
+        is_over: impl Fn(&Tx<H>) -> bool,
     ) -> bool {
         self.watching(tx, |tx| {
             while !is_over(tx) && left != 0 {

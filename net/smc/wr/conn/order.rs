@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The order of received messages, across a failover.
+//!
+//! The peer's first message on the new link names one that we must have had. That may still be in
+//! the old link's CQ, so what follows it is held. If it never comes its data may be missing too,
+//! although the device has acknowledged it, and the connection is reset (RFC 7609, 4.6.1).
+
+use super::cdc::{
+    precedes,
+    Cdc,
+    Flags, //
+};
+use kernel::time::{
+    Delta,
+    Instant,
+    Monotonic, //
+};
+
+/// How long a missing message is waited for, if its link does not end first.
+pub(crate) const LONGEST_GAP: Delta = Delta::from_secs(10);
+
+/// Tells a link from the others of its group.
+pub(crate) type LinkId = usize;
+
+struct Gap {
+    missing: u16,
+    /// On which the validation came.
+    link: LinkId,
+    since: Instant<Monotonic>,
+    /// The latest that came after it, which repeats all that the others said.
+    held: Option<Cdc>,
+}
+
+#[derive(Default)]
+pub(crate) struct Order {
+    last: u16,
+    gap: Option<Gap>,
+}
+
+impl Order {
+    /// Returns whether `cdc` counts now. If so, [`Order::release`] may have the next.
+    #[inline]
+    pub(crate) fn admit(&mut self, cdc: &Cdc, link: LinkId) -> bool {
+        if cdc.flags.has(Flags::VALIDATION) {
+            self.validate(cdc.sequence, link);
+            return false;
+        }
+        if precedes(cdc.sequence, self.last) {
+            return false;
+        }
+        if let Some(gap) = &mut self.gap {
+            if link == gap.link || precedes(gap.missing, cdc.sequence) {
+                gap.hold(*cdc);
+                return false;
+            }
+        }
+        self.last = cdc.sequence;
+        true
+    }
+
+    /// Returns what was held for the message that was just admitted.
+    #[inline]
+    pub(crate) fn release(&mut self) -> Option<Cdc> {
+        let held = self.gap.take_if(|gap| gap.missing == self.last)?.held?;
+        (!precedes(held.sequence, self.last)).then(|| {
+            self.last = held.sequence;
+            held
+        })
+    }
+
+    #[cold]
+    fn validate(&mut self, named: u16, link: LinkId) {
+        if !precedes(self.last, named) {
+            return;
+        }
+        let gap = self.gap.get_or_insert_with(|| Gap {
+            missing: named,
+            link,
+            since: Instant::now(),
+            held: None,
+        });
+        gap.link = link;
+        // What is held says nothing that the first missing message does not vouch for.
+        if gap.held.is_none_or(|held| precedes(held.sequence, named)) {
+            gap.missing = named;
+        }
+    }
+
+    /// Returns whether a message is missing for good. The links before `settled` have ended.
+    pub(crate) fn has_lost(&self, settled: Option<LinkId>) -> bool {
+        self.gap.as_ref().is_some_and(|gap| {
+            settled == Some(gap.link)
+                || gap.held.is_some_and(|held| held.flags.has(Flags::ABORTED))
+                || gap.since.elapsed() >= LONGEST_GAP
+        })
+    }
+
+    pub(crate) fn last(&self) -> u16 {
+        self.last
+    }
+}
+
+impl Gap {
+    #[cold]
+    fn hold(&mut self, mut cdc: Cdc) {
+        // Only the urgent mark is not repeated.
+        if let Some(earlier) = self.held.filter(|held| held.produced == cdc.produced) {
+            cdc.flags = cdc.flags | (earlier.flags & Flags::URGENT);
+        }
+        self.held = Some(cdc);
+    }
+}

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The stream that a connection sends: how far it has got, and what goes next.
+//!
+//! ```text
+//!    read   kept       done       announced   posted    pushed    end
+//! ----|------|----------|-------------|----------|---------|-------|
+//!            | for a    | in flight   | written, | waits   | is    |
+//!            | failover |             | untold   |         | corked|
+//! ```
+//!
+//! A failover moves `posted` back to `kept`. No message goes until it has reached `announced`
+//! again, so the peer never sees a cursor that it may have passed.
+
+use super::{
+    buffer::Buffer,
+    cdc::Flags,
+    cursor::{
+        Cursor,
+        Position,
+        Ring,
+        Violation, //
+    }, //
+};
+use core::ops::Range;
+use kernel::{
+    ib::{
+        Fragment,
+        RemoteAddress, //
+    },
+    prelude::*, //
+};
+
+/// The peer compares 15 bits of a sequence number, and takes one this far back for an old one.
+const LONG_PAST: u64 = 0x4000;
+
+/// Takes the writes of one message, and returns false when it is full.
+pub(crate) trait Writes:
+    FnMut(&Fragment, Range<u32>, RemoteAddress) -> Result<bool>
+{
+}
+
+impl<F: FnMut(&Fragment, Range<u32>, RemoteAddress) -> Result<bool>> Writes for F {}
+
+/// A message, by its number from 1, and the producer cursor that it has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark {
+    pub(crate) number: u64,
+    pub(crate) position: Position,
+}
+
+pub(crate) struct Sender<N> {
+    pub(crate) buffer: Buffer<N>,
+    ring: Ring,
+    /// The peer's RMB, for as long as we may write there.
+    target: Option<RemoteAddress>,
+    pushed: Position,
+    posted: Position,
+    announced: Position,
+    /// The peer's device has acknowledged this much, and the message that says so.
+    done: Mark,
+    /// What is before this cannot be written again. The message vouches for it.
+    kept: Mark,
+    read: Position,
+    /// The numbers of the last message, and of the last that has completed.
+    last_sent: u64,
+    last_completed: u64,
+    /// Where the urgent byte ends. Nothing may follow until the peer has read it.
+    urgent: Option<Position>,
+    next_urgent: Option<Position>,
+    /// How the stream ends, and where.
+    ending: Flags,
+    last: Position,
+    has_said_gone: bool,
+    /// What the next message is to name, after a failover.
+    validation: Option<u16>,
+}
+
+impl<N> Sender<N> {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            buffer: Buffer::new()?,
+            ring: Ring::SMALLEST,
+            target: None,
+            pushed: 0,
+            posted: 0,
+            announced: 0,
+            done: Mark::default(),
+            kept: Mark::default(),
+            read: 0,
+            last_sent: 0,
+            last_completed: 0,
+            urgent: None,
+            next_urgent: None,
+            ending: Flags::NONE,
+            last: Position::MAX,
+            has_said_gone: false,
+            validation: None,
+        })
+    }
+
+    /// Names the peer's RMB, before anything is sent.
+    pub(crate) fn start(&mut self, ring: Ring, target: Option<RemoteAddress>) {
+        (self.ring, self.target) = (ring, target);
+    }
+
+    pub(crate) fn ring(&self) -> Ring {
+        self.ring
+    }
+
+    /// Returns how many bytes the peer has not been told of.
+    pub(crate) fn unsent(&self) -> u64 {
+        self.buffer.end() - self.announced
+    }
+
+    /// Returns how many bytes are not known to be at the peer.
+    pub(crate) fn undelivered(&self) -> u64 {
+        self.buffer.end() - self.done.position
+    }
+
+    pub(crate) fn corked(&self) -> u64 {
+        self.buffer.end() - self.pushed
+    }
+
+    /// Returns how far the peer has read, has acknowledged, and has been told.
+    pub(crate) fn positions(&self) -> [Position; 3] {
+        [self.read, self.done.position, self.announced]
+    }
+
+    pub(crate) fn last_sent(&self) -> u64 {
+        self.last_sent
+    }
+
+    /// Lets all that is in the buffer go.
+    pub(crate) fn push(&mut self) {
+        self.pushed = self.buffer.end();
+    }
+
+    /// Makes the buffer's last byte urgent. As on TCP, an earlier one is then ordinary, but only if
+    /// it has not been sent.
+    pub(crate) fn mark_urgent(&mut self) {
+        match self.urgent {
+            Some(earlier) if earlier <= self.announced => &mut self.next_urgent,
+            _ => &mut self.urgent,
+        }
+        .replace(self.buffer.end());
+    }
+
+    /// Ends the stream: after all its data, or if we are gone, after what can go at once.
+    pub(crate) fn end(&mut self, ending: Flags) {
+        self.ending = self.ending | (ending & Flags::ENDINGS);
+        if self.ending.has(Flags::GONE) {
+            self.last = self.limit();
+        } else if self.ending.has(Flags::DONE_WRITING) {
+            self.push();
+            self.last = self.last.min(self.pushed);
+        }
+    }
+
+    /// Returns how far the writes may go.
+    fn limit(&self) -> Position {
+        let credit = self.read + self.ring.size();
+        let urgent = self.urgent.unwrap_or(Position::MAX);
+        self.pushed.min(credit).min(urgent).min(self.last)
+    }
+
+    /// Returns how many bytes could be written now.
+    pub(crate) fn sendable(&self) -> u64 {
+        self.limit().saturating_sub(self.posted)
+    }
+
+    /// Returns whether there is something to write, or to tell the peer of what is written.
+    pub(crate) fn has_work(&self) -> bool {
+        self.posted < self.limit() || self.posted > self.announced || self.validation.is_some()
+    }
+
+    pub(crate) fn take_validation(&mut self) -> Option<u16> {
+        self.validation.take()
+    }
+
+    /// Adds up to `quota` bytes to `writes`, and returns whether a message is to follow them.
+    ///
+    /// Fails only if it has added nothing.
+    #[inline]
+    pub(crate) fn write(&mut self, quota: u64, mut writes: impl Writes) -> Result<bool> {
+        let (start, goal) = (self.posted, self.limit().min(self.posted + quota));
+        if let Some(target) = self.target.filter(|_| start < goal) {
+            'full: for (bytes, mut range) in self.buffer.from(start) {
+                while !range.is_empty() {
+                    let offset = u64::from(self.ring.cursor(self.posted).count);
+                    let most = (goal - self.posted).min(self.ring.size() - offset);
+                    let end = range.start + most.min((range.end - range.start).into()) as u32;
+                    let address = target.address.wrapping_add(offset);
+                    match writes(bytes, range.start..end, RemoteAddress { address, ..target }) {
+                        Ok(true) => self.posted += u64::from(end - range.start),
+                        Err(error) if self.posted == start => return Err(error),
+                        _ => break 'full,
+                    }
+                    if self.posted == goal {
+                        break 'full;
+                    }
+                    range.start = end;
+                }
+            }
+        }
+        Ok(self.posted >= goal.max(self.announced))
+    }
+
+    /// Numbers the message that follows what is written, and returns its flags.
+    #[inline]
+    pub(crate) fn announce(&mut self) -> (Mark, Flags) {
+        let position = self.posted;
+        let before = core::mem::replace(&mut self.announced, position);
+        let ending = self.ending.when(position >= self.last);
+        self.has_said_gone |= ending.has(Flags::GONE);
+        self.last_sent += 1;
+        let flags = Flags::BLOCKED.when(position - self.read == self.ring.size())
+            | Flags::URGENT_COMING.when(self.urgent.is_some_and(|end| before < end))
+            | Flags::URGENT.when(self.urgent == Some(position));
+        let number = self.last_sent;
+        (Mark { number, position }, flags | ending)
+    }
+
+    /// Notes that the peer's device has acknowledged a message.
+    pub(crate) fn complete(&mut self, mark: Mark) {
+        self.last_completed = mark.number;
+        if mark.position > self.done.position {
+            self.done = mark;
+        }
+        if self.buffer.has_notice_within(self.done.position) {
+            self.forget_done();
+        }
+    }
+
+    /// Returns how far the peer says that it has read.
+    pub(crate) fn check_read(&self, cursor: Cursor) -> Result<Position, Violation> {
+        self.ring.follow(self.read, cursor, self.announced)
+    }
+
+    /// Takes a result of [`Sender::check_read`].
+    pub(crate) fn note_read(&mut self, read: Position) {
+        if read == core::mem::replace(&mut self.read, read) {
+            return;
+        }
+        for position in [
+            &mut self.kept.position,
+            &mut self.done.position,
+            &mut self.posted,
+        ] {
+            *position = read.max(*position);
+        }
+        self.buffer.forget(read);
+        if self.urgent == Some(read) {
+            self.urgent = self.next_urgent.take();
+        }
+    }
+
+    /// Gives up what was kept for a failover, unless one is writing it.
+    pub(crate) fn forget_done(&mut self) {
+        if self.posted >= self.done.position {
+            self.kept = self.done;
+            self.buffer.forget(self.done.position);
+        }
+    }
+
+    /// Returns how many bytes are still ours. Their owner may change all others from now on.
+    pub(crate) fn outstanding(&mut self) -> u64 {
+        if !self.buffer.has_lent_after(self.kept.position) {
+            return self.undelivered();
+        }
+        self.forget_done();
+        self.buffer.end() - self.kept.position
+    }
+
+    /// Writes no more, since the RMB is no longer ours.
+    pub(crate) fn lose_target(&mut self) {
+        if self.posted < self.announced {
+            // What a failover has not written again may be missing.
+            self.validation = Some(self.unsendable_number());
+        }
+        self.abandon();
+    }
+
+    /// Writes no more, since nobody will read it.
+    pub(crate) fn abandon(&mut self) {
+        (self.target, self.posted, self.last) = (None, self.announced, self.announced);
+        self.buffer.forget(Position::MAX);
+        self.buffer.shrink();
+    }
+
+    /// Skips a number. A peer that is asked whether it has had that resets the connection.
+    fn unsendable_number(&mut self) -> u16 {
+        self.last_sent += 1;
+        self.last_sent as u16
+    }
+
+    /// Starts again on another link, on which the peer's RMB is at `target`.
+    ///
+    /// All that the peer has not read is written again, as far as it is kept. The validation names
+    /// a message that vouches for the rest.
+    pub(crate) fn fail_over(&mut self, target: Option<RemoteAddress>) {
+        // Our close or abort lets the peer use its RMB again (RFC 7609, 4.8.1).
+        self.target = self.target.and(target).filter(|_| !self.has_said_gone);
+        let is_rewriting = self.posted < self.announced;
+        let start = match self.target {
+            Some(_) => self.kept,
+            None if is_rewriting => self.kept,
+            None => self.done,
+        };
+        let needed = if start.position > self.read {
+            start.number
+        } else {
+            0
+        };
+        self.posted = start.position;
+        self.validation = Some(needed.max(self.last_completed.saturating_sub(LONG_PAST)) as u16);
+        if self.target.is_none() {
+            self.lose_target();
+        }
+    }
+}

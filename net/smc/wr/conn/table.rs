@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A link group's connections, by their tokens.
+
+use kernel::{
+    new_spinlock_bh,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockBh, //
+    }, //
+};
+
+/// A group has 255 keys, and so as many connections. This leaves room for those that are ending.
+pub(crate) const MOST_CONNECTIONS: usize = 512;
+
+#[pin_data]
+pub(crate) struct Table<C> {
+    /// Sorted.
+    #[pin]
+    entries: SpinLockBh<KVec<(u32, Arc<C>)>>,
+}
+
+impl<C> Table<C> {
+    pub(crate) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            entries <- new_spinlock_bh!(KVec::new(), "smc_wr::Table::entries"),
+        })
+    }
+
+    /// Fails with `EEXIST` if the token is in use, and `ENOSPC` if the table is full. Sleeps.
+    pub(crate) fn insert(&self, token: u32, connection: Arc<C>) -> Result {
+        loop {
+            let mut entries = self.entries.lock();
+            let Err(place) = entries.binary_search_by_key(&token, |entry| entry.0) else {
+                return Err(EEXIST);
+            };
+            let len = entries.len();
+            if len >= MOST_CONNECTIONS {
+                return Err(ENOSPC);
+            }
+            if len < entries.capacity() {
+                return Ok(entries.insert_within_capacity(place, (token, connection))?);
+            }
+            drop(entries);
+
+            let mut larger = KVec::with_capacity((2 * len).max(4), GFP_KERNEL)?;
+            let mut entries = self.entries.lock();
+            if larger.capacity() > entries.capacity() {
+                for entry in entries.drain_all() {
+                    larger.push_within_capacity(entry)?;
+                }
+                core::mem::swap(&mut *entries, &mut larger);
+            }
+        }
+    }
+
+    pub(crate) fn remove(&self, token: u32) -> Option<Arc<C>> {
+        let mut entries = self.entries.lock();
+        let place = entries.binary_search_by_key(&token, |entry| entry.0);
+        Some(entries.remove(place.ok()?).ok()?.1)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, token: u32) -> Option<Arc<C>> {
+        let entries = self.entries.lock();
+        let place = entries.binary_search_by_key(&token, |entry| entry.0);
+        Some(entries.get(place.ok()?)?.1.clone())
+    }
+
+    /// Yields each connection that is there all along, with the table unlocked.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<C>> + '_ {
+        let mut last = None;
+        core::iter::from_fn(move || {
+            let entries = self.entries.lock();
+            let place = entries.partition_point(|entry| Some(entry.0) <= last);
+            let (token, connection) = entries.get(place)?;
+            last = Some(*token);
+            Some(connection.clone())
+        })
+    }
+}

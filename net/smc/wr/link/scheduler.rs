@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which of a link's connections is asked for messages, and when.
+
+use super::{
+    connection::Connection,
+    send::{
+        Receipt,
+        Tx,
+        REAP_WITHIN, //
+    },
+    Link,
+    Polled, //
+};
+use crate::{
+    conn::{
+        cdc::{
+            self,
+            Cdc, //
+        },
+        send::Mark,
+        Next,
+        Transport, //
+    },
+    gather::{
+        hold::Verdict,
+        Task,
+        Write, //
+    },
+    host::{
+        Host,
+        Notice, //
+    },
+    monitor::{
+        Counter,
+        Counters, //
+    },
+    tx::{
+        lanes::Lanes,
+        queue::Queue,
+        slots::Slots,
+        Sealed,
+        Slot, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::{
+        Instant,
+        Monotonic, //
+    }, //
+};
+
+/// A longer write takes wire time worth counting.
+pub(crate) const SHORT_WRITE: u64 = 4096;
+
+/// How a connection's turn ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Served {
+    Done,
+    /// It has more to send than its turn allowed.
+    More,
+    /// Its data could not be mapped for the device.
+    Stuck,
+}
+
+/// Makes the messages of one connection's turn.
+pub(super) struct Outlet<'a, H: Host> {
+    queue: &'a mut Queue<Receipt<H>>,
+    slots: &'a mut Slots<Receipt<H>>,
+    counters: &'a mut Counters,
+    may_be_long: bool,
+}
+
+impl<H: Host> Outlet<'_, H> {
+    /// Sends what `transport` has, and at least its state. Counts the messages in `in_flight`.
+    #[inline]
+    pub(super) fn drain(
+        &mut self,
+        connection: &Arc<Connection<H>>,
+        transport: &mut Transport<Notice<H>>,
+        in_flight: &mut u32,
+    ) -> Served {
+        let is_long = transport.sender.sendable() > SHORT_WRITE;
+        let mut quota = match is_long {
+            true if self.may_be_long => self.queue.window.quota(),
+            true => 0,
+            false => SHORT_WRITE,
+        };
+        while quota != 0 && self.queue.has_room() {
+            let Some(mut slot) = self.slots.shared.take() else {
+                break;
+            };
+            let next = transport.next(quota, |bytes, range, to| slot.add_write(bytes, range, to));
+            let sealed = match next {
+                Ok(Next::State(cdc, mark)) => Ok(self.seal(slot, &cdc, connection, Some(mark))),
+                Ok(Next::Validation(cdc)) => Ok(self.seal(slot, &cdc, connection, None)),
+                Ok(Next::Nothing) => slot.seal_writes(receipt(connection, None)),
+                Err(_) => Err(slot),
+            };
+            let Ok(sealed) = sealed.map_err(|slot| self.slots.put(slot)) else {
+                return Served::Stuck;
+            };
+            *in_flight += 1;
+            quota = quota.saturating_sub(sealed.write_bytes().into());
+            (self.counters).add(Counter::WriteRequests, sealed.writes().into());
+            self.queue.push_data(sealed, is_long);
+            if !transport.has_work() {
+                return Served::Done;
+            }
+        }
+        Served::More
+    }
+
+    #[inline(always)]
+    fn seal(
+        &mut self,
+        mut slot: Slot<Receipt<H>>,
+        cdc: &Cdc,
+        connection: &Arc<Connection<H>>,
+        mark: Option<Mark>,
+    ) -> Sealed<Receipt<H>> {
+        if let Some(bytes) = slot.bytes().first_chunk_mut() {
+            *bytes = cdc.encode();
+        }
+        self.counters.count(Counter::SendRequests);
+        slot.seal(cdc::LEN, receipt(connection, mark))
+    }
+
+    /// Has the completions of all that was made so far raise an interrupt.
+    pub(super) fn await_all(&mut self) {
+        self.queue.await_all();
+    }
+}
+
+fn receipt<H: Host>(connection: &Arc<Connection<H>>, mark: Option<Mark>) -> Receipt<H> {
+    Receipt {
+        control: H::Receipt::default(),
+        data: Some((connection.clone(), mark)),
+    }
+}
+
+pub(super) struct Scheduler<H: Host> {
+    lanes: Lanes<Arc<Connection<H>>>,
+    /// Since when a connection has been kept from its turn for want of a slot.
+    starved: Option<Instant<Monotonic>>,
+}
+
+impl<H: Host> Scheduler<H> {
+    pub(super) fn new(lanes: Lanes<Arc<Connection<H>>>) -> Self {
+        let starved = None;
+        Self { lanes, starved }
+    }
+
+    pub(super) fn is_backlogged(&self) -> bool {
+        self.lanes.is_backlogged()
+    }
+
+    pub(super) fn release(&mut self) {
+        self.lanes.release();
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.lanes.clear();
+    }
+
+    /// Gives turns for as long as the device takes more. The caller must post.
+    #[inline(always)]
+    pub(super) fn serve(
+        &mut self,
+        link: &Link<H>,
+        queue: &mut Queue<Receipt<H>>,
+        slots: &mut Slots<Receipt<H>>,
+        counters: &mut Counters,
+    ) -> Result {
+        while self.lanes.has_next(queue.window.is_open()) {
+            if !slots.has_shared() || !queue.has_room() {
+                self.starved.get_or_insert_with(|| {
+                    counters.count(Counter::SlotWaits);
+                    Instant::now()
+                });
+                break;
+            }
+            if let Some(since) = self.starved.take() {
+                link.count_slot_wait(counters, since, Ok(()));
+            }
+            let window = &queue.window;
+            let Some(turn) = self.lanes.next(window.is_open(), !window.is_empty()) else {
+                break;
+            };
+            let mut outlet = Outlet {
+                queue,
+                slots,
+                counters,
+                may_be_long: turn.is_long,
+            };
+            let served = turn.connection.serve(link, &mut outlet);
+            if served != Served::Done {
+                counters.count(Counter::SendBacklogged);
+                self.lanes.push_again(turn.connection)?;
+            }
+            if served == Served::Stuck {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<H: Host> Link<H> {
+    /// Takes a connection that has just become `ready`, if any, and sends all that is ready unless
+    /// there is a `write` that may wait.
+    #[inline]
+    pub(super) fn offer(self: &Polled<H>, ready: Option<Arc<Connection<H>>>, write: Option<Write>) {
+        self.offer_locked(&mut self.tx.lock(), ready, write);
+    }
+
+    pub(super) fn offer_locked(
+        self: &Polled<H>,
+        tx: &mut Tx<H>,
+        ready: Option<Arc<Connection<H>>>,
+        write: Option<Write>,
+    ) {
+        // Its connections are about to be told that they have no link.
+        if tx.ended {
+            return;
+        }
+        let was_ready = ready.is_none();
+        if ready.is_some_and(|connection| tx.scheduler.lanes.push(connection).is_err()) {
+            return self.fail(tx, fmt!("it has too many connections"));
+        }
+        match write.map(|write| tx.hold.offer(&self.gathering, write, was_ready)) {
+            Some(Verdict::Wait) => (),
+            Some(Verdict::WaitFor(period)) => self.schedule_in(period),
+            Some(Verdict::Flush) | None => self.flush(tx),
+        }
+    }
+
+    /// Sends all that is held.
+    pub(super) fn flush(self: &Polled<H>, tx: &mut Tx<H>) {
+        // With unread data, the next hold is about to set the timer anyway.
+        if tx.hold.end(&self.gathering) && !self.gathering.has_unread() {
+            self.schedule_in(REAP_WITHIN);
+        }
+        tx.scheduler.release();
+        self.transmit(tx);
+    }
+
+    /// Sends what was held for `task`, which has found nothing to read.
+    pub(super) fn flush_for(self: &Polled<H>, task: Task) {
+        let tx = &mut *self.tx.lock();
+        if tx.hold.is_on() && tx.hold.ends_with(&self.gathering, task) {
+            self.flush(tx);
+        }
+    }
+
+    /// Has all that is ready sent, and all that is sent finished, as soon as can be.
+    pub(super) fn expedite(self: &Polled<H>, tx: &mut Tx<H>) {
+        if let Some(queue) = &mut tx.queue {
+            queue.await_all();
+        }
+        self.flush(tx);
+    }
+}
