@@ -10,6 +10,7 @@ mod routing;
 mod slots;
 mod stalls;
 mod steering;
+mod wire;
 
 /// A seeded xorshift generator, so that a failure repeats.
 struct Random(u64);

@@ -3,7 +3,7 @@
 use super::Random;
 use crate::{
     device::admission::Lacks,
-    link::sizes::{
+    sizes::{
         refill_batch,
         shared_depth,
         Depth,
@@ -57,13 +57,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_depth_that_nobody_chose_grows() {
+    fn only_a_depth_that_nobody_chose_is_raised() {
         assert_eq!(sizes(depths(16, 48, true)), Sizes::exactly(16, 48, true));
 
         let usual = sizes(depths(16, 48, false));
-        assert_eq!((usual.least_slots, usual.most_slots), (16, 1024));
+        assert_eq!(usual.slots, 64);
         assert_eq!((usual.requests, usual.receives), (127, 255));
-        assert_eq!(usual.most_in_flight(), 127);
+        assert_eq!(usual.most_in_flight(), 64 + 3);
     }
 
     #[test]
@@ -94,7 +94,8 @@ mod tests {
                 let room = device.max_queue_depth.min(device.max_cq_entries);
                 assert!((10..=room).contains(&fitted.requests));
                 assert!((2..=room).contains(&fitted.receives));
-                assert_eq!(fitted.most_slots, wanted.most_slots);
+                assert_eq!(fitted.slots, wanted.slots);
+                assert!((1..fitted.slots).contains(&fitted.most_long_messages()));
             }
         }
         assert!((1_000..5_000).contains(&admitted));

@@ -1,31 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::Random;
-use crate::tx::{
-    backlog::Backlog,
-    window::Window, //
+use crate::{
+    deque::Deque,
+    tx::{
+        lanes::Lanes,
+        window::Window, //
+    }, //
 };
 use kernel::{
     prelude::*,
     time::Delta, //
 };
 
-const LARGE: u32 = 64 << 10;
-
-/// Adds messages that are the number of their connection.
-fn add(backlog: &mut Backlog<u32>, flow: u32, bytes: u32, count: usize) -> Result {
-    (0..count).try_for_each(|_| backlog.insert(flow, bytes, flow).map_err(|_| ENOMEM))
-}
-
-/// Sends `count` messages, each of which its connection replaces. Returns how many were `flow`'s.
-fn share_of(backlog: &mut Backlog<u32>, flow: u32, count: usize) -> Result<usize> {
-    let mut share = 0;
-    for _ in 0..count {
-        let next = backlog.pop_if(|_| true).ok_or(ENOENT)?;
-        add(backlog, next, LARGE, 1)?;
-        share += usize::from(next == flow);
-    }
-    Ok(share)
+/// Returns whose turn it is, and whether that may make long writes.
+fn turn(lanes: &mut Lanes<u32>, is_open: bool, has_long_writes: bool) -> Option<(u32, bool)> {
+    let turn = lanes.next(is_open, has_long_writes)?;
+    Some((turn.connection, turn.is_long))
 }
 
 /// Returns the limit after many writes that each took `millis` behind others.
@@ -39,66 +30,71 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_message_passes_the_long_ones_of_others() -> Result {
-        let mut backlog = Backlog::new();
-        (1..=200).try_for_each(|flow| add(&mut backlog, flow, LARGE, 2))?;
-        share_of(&mut backlog, 0, 1_010)?;
-        add(&mut backlog, 0, LARGE / 8, 1)?;
-        assert_eq!(backlog.pop_if(|_| true), Some(0));
-        Ok(())
-    }
-
-    #[test]
-    fn a_newcomer_does_not_starve_an_old_connection() -> Result {
-        let mut backlog = Backlog::new();
-        add(&mut backlog, 1, LARGE, 8)?;
-        assert_eq!(share_of(&mut backlog, 1, 1_000)?, 1_000);
-        add(&mut backlog, 2, LARGE, 8)?;
-        assert!((48..=52).contains(&share_of(&mut backlog, 1, 100)?));
-        Ok(())
-    }
-
-    #[test]
-    fn a_connection_keeps_its_order_however_it_leaves() -> Result {
-        let mut random = Random(0xbac7);
-        let mut backlog = Backlog::new();
-        let (mut entered, mut left) = ([0; 5], [0; 5]);
-
+    fn a_deque_keeps_its_order_as_it_wraps_and_is_resized() -> Result {
+        let (mut random, mut deque) = (Random(0xde9e), Deque::new());
+        let (mut first, mut end) = (0, 0);
         for _ in 0..5_000 {
-            let flow = random.below(entered.len());
-            let next = match random.below(6) {
-                0 | 1 => backlog.pop_if(|_| true),
-                2 => backlog.pop_of(flow as u32),
+            match random.below(9) {
+                0 => deque.resize(random.below(20), GFP_KERNEL)?,
+                1..=4 if deque.is_full() => assert_eq!(deque.push(end), Err(ENOSPC)),
+                1..=4 => deque.push(end).map(|()| end += 1)?,
+                5 => assert_eq!(deque.pop_if(|_| false), None),
                 _ => {
-                    let bytes = [0, 100, LARGE, u32::MAX][random.below(4)];
-                    assert_eq!(
-                        backlog.insert(flow as u32, bytes, (flow, entered[flow])),
-                        Ok(())
-                    );
-                    entered[flow] += 1;
-                    None
+                    assert_eq!(deque.pop(), (first..end).next());
+                    first = end.min(first + 1);
                 }
-            };
-            if let Some((flow, number)) = next {
-                assert_eq!(number, left[flow]);
-                left[flow] += 1;
             }
-            assert_eq!(backlog.has(flow as u32), entered[flow] != left[flow]);
-            assert_eq!(backlog.is_empty(), entered == left);
+            let index = random.below(40);
+            assert_eq!(deque.len(), end - first);
+            assert_eq!(deque.get(index).copied(), (first..end).nth(index));
+            assert_eq!(deque.last_mut().copied(), (first..end).next_back());
+        }
+        assert!(first > 1_000);
+        Ok(())
+    }
+
+    #[test]
+    fn a_connection_is_held_until_it_is_released() -> Result {
+        let mut lanes = Lanes::new(2)?;
+        lanes.push(1)?;
+        assert!(!lanes.is_backlogged() && !lanes.has_next(true));
+        lanes.release();
+        lanes.push(2)?;
+        assert_eq!(lanes.push(3), Err(ENOSPC));
+        assert_eq!(turn(&mut lanes, true, false), Some((1, true)));
+        assert_eq!(turn(&mut lanes, true, false), None);
+        Ok(())
+    }
+
+    #[test]
+    fn a_short_message_passes_the_long_ones_of_others() -> Result {
+        for is_open in [true, false] {
+            let mut lanes = Lanes::new(200)?;
+            (1..=200).try_for_each(|connection| lanes.push_again(connection))?;
+            lanes.push(0)?;
+            lanes.release();
+            assert_eq!(turn(&mut lanes, is_open, true), Some((0, false)));
+            assert!(lanes.is_backlogged() && lanes.has_next(is_open) == is_open);
+            assert_eq!(
+                turn(&mut lanes, is_open, true),
+                is_open.then_some((1, true))
+            );
         }
         Ok(())
     }
 
     #[test]
-    fn a_message_that_may_not_go_stays() -> Result {
-        let mut backlog = Backlog::new();
-        add(&mut backlog, 1, LARGE, 1)?;
-        assert_eq!(backlog.pop_if(|_| false), None);
-        backlog.trim();
-        assert_eq!(
-            (backlog.find(|_| false), backlog.find(|_| true)),
-            (None, Some(1))
-        );
+    fn newcomers_do_not_starve_long_writes() -> Result {
+        let mut lanes = Lanes::new(2)?;
+        (1..=2).try_for_each(|connection| lanes.push_again(connection))?;
+        lanes.push(0)?;
+        lanes.release();
+        for connection in [1, 2, 1, 2] {
+            assert_eq!(turn(&mut lanes, true, false), Some((connection, true)));
+            lanes.push_again(connection)?;
+        }
+        lanes.clear();
+        assert!(!lanes.is_backlogged());
         Ok(())
     }
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::rx::dispatch::{
-    token_of,
     Route,
     Routes,
+    Target,
     Unrouted, //
 };
 use kernel::prelude::*;
@@ -24,21 +24,22 @@ mod tests {
     fn every_type_and_length_is_routed_or_refused() -> Result {
         static ROUTES: Routes<u8> = Routes::new();
         // The suite can be run again from debugfs.
-        let _ = (ROUTES.add(0x01, route(1)), ROUTES.add(0xfe, route(2)));
+        let _ = (ROUTES.add(0x01, route(1)), ROUTES.add(0xfd, route(2)));
 
         for first in 0..=u8::MAX {
             let message = [first; 64];
             for len in 0..=message.len() {
                 let expected = match (first, len) {
-                    (0x01, 44..=48) => Ok(1),
-                    (0xfe, 44..=48) => Ok(2),
-                    (0x01 | 0xfe, _) | (_, 0) => Err(Unrouted::BadLength),
+                    (0x01, 44..=48) => Ok(Target::Host(1)),
+                    (0xfd, 44..=48) => Ok(Target::Host(2)),
+                    (0xfe, 26..=48) => Ok(Target::Connection),
+                    (0x01 | 0xfd | 0xfe, _) | (_, 0) => Err(Unrouted::BadLength),
                     (0x80.., _) => Err(Unrouted::Optional),
                     _ => Err(Unrouted::UnknownType),
                 };
                 // The length of the whole counts, however little of it the head holds.
-                assert_eq!(ROUTES.find(&message[..len], len).copied(), expected);
-                assert_eq!(ROUTES.find(&message[..len.min(1)], len).copied(), expected);
+                assert_eq!(ROUTES.find(&message[..len], len), expected);
+                assert_eq!(ROUTES.find(&message[..len.min(1)], len), expected);
             }
         }
         Ok(())
@@ -50,14 +51,7 @@ mod tests {
         let _ = ROUTES.add(7, route(1));
 
         assert_eq!(ROUTES.add(7, route(2)), Err(EEXIST));
-        assert_eq!(ROUTES.find(&[7; 44], 44), Ok(&1));
-    }
-
-    #[test]
-    fn only_a_cdc_message_has_a_token() {
-        assert_eq!(token_of(&[0xfe, 9, 9, 9, 1, 2, 3, 4, 9]), Some(0x01020304));
-        assert_eq!(token_of(&[0xfe, 9, 9, 9, 1, 2, 3]), None);
-        assert_eq!(token_of(&[0x01; 44]), None);
-        assert_eq!(token_of(&[]), None);
+        assert_eq!(ROUTES.find(&[7; 44], 44), Ok(Target::Host(1)));
+        assert_eq!(ROUTES.add(0xfe, route(2)), Err(EEXIST));
     }
 }

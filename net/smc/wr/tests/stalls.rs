@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::{
+    conn::News,
     host::{
         Host,
         LinkStatus,
-        Settings, //
+        Settings,
+        Socket, //
     },
     link::stall::{
         Sample,
@@ -69,7 +71,28 @@ impl Scene {
     }
 }
 
+/// The scene has no connection.
+#[derive(Clone)]
+enum NoSocket {}
+
+impl Socket for NoSocket {
+    type Notice = ();
+
+    fn arrived(&self, _: News, _: u32) {}
+
+    fn progressed(&self) {}
+
+    fn reset(&self) {}
+
+    fn charge(&self, _: u32, _: bool) -> bool {
+        match *self {}
+    }
+
+    fn uncharge(&self, _: u32) {}
+}
+
 impl Host for Scene {
+    type Socket = NoSocket;
     type Receipt = ();
     type Handler = ();
 
@@ -88,6 +111,12 @@ impl Host for Scene {
     fn settings(&self) -> Settings {
         self.settings
     }
+
+    fn is_draining(&self) -> bool {
+        false
+    }
+
+    fn heard(&self) {}
 
     fn link_down(&self) {}
 
