@@ -65,6 +65,8 @@ pub(crate) struct Sender<N> {
     /// The numbers of the last message, and of the last that has completed.
     last_sent: u64,
     last_completed: u64,
+    /// The first message after the last failover, which follows all that that writes again.
+    resumed: u64,
     /// Where the urgent byte ends. Nothing may follow until the peer has read it.
     urgent: Option<Position>,
     next_urgent: Option<Position>,
@@ -90,6 +92,7 @@ impl<N> Sender<N> {
             read: 0,
             last_sent: 0,
             last_completed: 0,
+            resumed: 0,
             urgent: None,
             next_urgent: None,
             ending: Flags::NONE,
@@ -257,7 +260,7 @@ impl<N> Sender<N> {
 
     /// Gives up what was kept for a failover, unless one is writing it.
     pub(crate) fn forget_done(&mut self) {
-        if self.posted >= self.done.position {
+        if self.last_completed >= self.resumed {
             self.kept = self.done;
             self.buffer.forget(self.done.position);
         }
@@ -312,7 +315,7 @@ impl<N> Sender<N> {
         } else {
             0
         };
-        self.posted = start.position;
+        (self.posted, self.resumed) = (start.position, self.last_sent + 1);
         self.validation = Some(needed.max(self.last_completed.saturating_sub(LONG_PAST)) as u16);
         if self.target.is_none() {
             self.lose_target();
