@@ -20,6 +20,9 @@ use kernel::time::{
 /// How long a missing message is waited for, if its link does not end first.
 pub(crate) const LONGEST_GAP: Delta = Delta::from_secs(10);
 
+/// How long it is waited for in any case, since the peer can leave a link before we know of that.
+const SHORTEST_GAP: Delta = Delta::from_millis(100);
+
 /// Tells a link from the others of its group.
 pub(crate) type LinkId = usize;
 
@@ -90,7 +93,7 @@ impl Order {
     /// Returns whether a message is missing for good. The links before `settled` have ended.
     pub(crate) fn has_lost(&self, settled: Option<LinkId>) -> bool {
         self.gap.as_ref().is_some_and(|gap| {
-            settled == Some(gap.link)
+            (settled == Some(gap.link) && gap.since.elapsed() >= SHORTEST_GAP)
                 || gap.held.is_some_and(|held| held.flags.has(Flags::ABORTED))
                 || gap.since.elapsed() >= LONGEST_GAP
         })
