@@ -71,7 +71,7 @@ impl<H: Host> State<H> {
             sender.forget_done();
             self.is_short |= !sender.buffer.make_room();
         }
-        match self.is_short || sender.unsent() >= limits.unsent.into() {
+        match self.is_short || sender.unsent() >= limits.unsent.max(1).into() {
             true => 0,
             false => u64::from(limits.buffered).saturating_sub(sender.undelivered()) as u32,
         }
