@@ -139,6 +139,11 @@ impl<N> Transport<N> {
         self.owe_if(is_due)
     }
 
+    /// Returns whether the peer is to hear of whatever room there is, since it knows of none.
+    pub(crate) fn unblock_peer(&mut self) -> bool {
+        self.owe_if(self.receiver.is_peer_blocked() && self.receiver.has_room_to_tell())
+    }
+
     fn owe_if(&mut self, is_due: bool) -> bool {
         let is_due = is_due && !self.is_peer_gone();
         self.owes |= is_due;

@@ -60,6 +60,10 @@ impl Receiver {
         self.consumed != self.confirmed
     }
 
+    pub(crate) fn is_peer_blocked(&self) -> bool {
+        self.is_peer_blocked
+    }
+
     /// Returns whether the room is worth a message of its own: it is a quarter of the RMB, and the
     /// peer takes half of that to be full. Otherwise an answer will bring the news along.
     pub(crate) fn wants_update(&self) -> bool {

@@ -408,7 +408,7 @@ impl<H: Host> Connection<H> {
     /// Resets it if a failover has lost a message, and `trims` the buffer if it is idle on `link`.
     ///
     /// Returns whether it has been active there since the last trim.
-    pub(super) fn inspect(&self, link: &Link<H>, trims: bool) -> bool {
+    pub(super) fn inspect(self: &Arc<Self>, link: &Link<H>, trims: bool) -> bool {
         let mut state = self.state.lock();
         let is_here = state.is_on(link);
         let is_active = is_here && state.is_active;
@@ -420,7 +420,11 @@ impl<H: Host> Connection<H> {
         let settled = (is_here && !link.host.is_draining()).then(|| link.key());
         let lost = state.transport.check_order(settled).err();
         let socket = lost.and_then(|_| state.socket.clone());
-        drop(state);
+        // A reader can wait for more without saying so, by FIONREAD or by peeking again and again.
+        match state.transport.unblock_peer() {
+            true => self.offer(state, None),
+            false => drop(state),
+        }
         socket.inspect(|socket| socket.reset());
         is_active
     }
