@@ -167,38 +167,56 @@ static u32 smc_wr_wait_usecs(const struct sock *sk)
 	return READ_ONCE(smc_wr_gather_usecs);
 }
 
+/* Returns into how many runs those bytes of @pages fall, or 0 if they cannot be sent. */
+static int smc_wr_find_runs(struct bio_vec *runs, struct page **pages, u32 offset, u32 size)
+{
+	int count = 0;
+	u32 len;
+
+	for (; size; size -= len, offset = 0, pages++) {
+		len = min_t(u32, size, PAGE_SIZE - offset);
+		if (!sendpage_ok(*pages))
+			return 0;
+		if (count && *pages == pages[-1] + 1 &&
+		    page_to_pfn(*pages) == page_to_pfn(pages[-1]) + 1 &&
+		    !is_zone_device_page(*pages))
+			runs[count - 1].bv_len += len;
+		else
+			bvec_set_page(&runs[count++], *pages, len, offset);
+	}
+	return count;
+}
+
 /* Returns -EOPNOTSUPP for data that has to be copied. */
 static noinline int smc_wr_lend(struct smc_connection *conn, struct smc_wr_intent *intent,
 				struct iov_iter *from, struct ubuf_info *notice)
 {
-	struct page *pages[SMC_WR_LOAN_PAGES];
+	struct page *array[SMC_WR_LOAN_PAGES], **pages = array;
+	struct bio_vec runs[SMC_WR_LOAN_PAGES];
 	struct smc_wr_loan loan = {
-		.pages = pages,
+		.runs = runs,
 		.left = iov_iter_count(from),
 		.notice = notice,
 	};
-	int count, i, rc = -EOPNOTSUPP;
+	int rc = -EOPNOTSUPP;
 	size_t offset;
 	ssize_t size;
 
-	size = iov_iter_extract_pages(from, &loan.pages, loan.left, ARRAY_SIZE(pages), 0,
-				      &offset);
+	/* the buffer takes a run whole */
+	size = iov_iter_extract_pages(from, &pages, intent->most_buffered / 4,
+				      SMC_WR_LOAN_PAGES, 0, &offset);
 	if (size <= 0)
 		return rc;
-	loan.offset = offset;
-	loan.size = size;
-	count = PFN_UP(offset + size);
 
-	for (i = 0; i < count && sendpage_ok(pages[i]); i++)
-		;
-	if (i == count && size >= SMC_WR_LEAST_SPLICE) {
+	loan.count = smc_wr_find_runs(runs, pages, offset, size);
+	if (loan.count && size >= SMC_WR_LEAST_SPLICE) {
 		if (notice)
 			net_zcopy_get(notice);
 		rc = smc_wr_rs_conn_lend(conn->wr, intent, &loan);
 	}
 	iov_iter_revert(from, size - max(rc, 0));
 	if (iov_iter_extract_will_pin(from))
-		unpin_user_pages(pages, count);
+		unpin_user_pages(pages, PFN_UP(offset + size));
 	return rc;
 }
 

@@ -8,6 +8,7 @@
 #ifndef SMC_WR_RS_H
 #define SMC_WR_RS_H
 
+#include <linux/bvec.h>
 #include <rdma/ib_verbs.h>
 
 struct iov_iter;
@@ -94,11 +95,10 @@ struct smc_wr_intent {
 	bool is_urgent;
 };
 
-/* The first @size of the @left bytes of a write, from @offset in the first page */
+/* The start of the @left bytes of a write, as @count runs of contiguous pages */
 struct smc_wr_loan {
-	struct page **pages;
-	u32 offset;
-	u32 size;
+	const struct bio_vec *runs;
+	u32 count;
 	size_t left;
 	struct ubuf_info *notice;
 };

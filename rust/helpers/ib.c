@@ -106,17 +106,42 @@ __rust_helper struct page *rust_helper_ib_page_alloc(gfp_t gfp,
 
 __rust_helper void *rust_helper_ib_page_address(const struct page *page)
 {
-	return PageHighMem(page) ? NULL : page_address(page);
+	return page_address(page);
 }
 
-__rust_helper void rust_helper_ib_page_get(struct page *page)
+__rust_helper bool rust_helper_ib_page_copy(void *to, const struct page *page,
+					    u32 offset, u32 len)
 {
-	get_page(page);
+	if (IS_ENABLED(CONFIG_HIGHMEM))
+		return false;
+	memcpy(to, page_address(page) + offset, len);
+	return true;
 }
 
-__rust_helper void rust_helper_ib_page_put(struct page *page)
+/* Calls @change once for each folio that has some of those bytes. */
+static __always_inline void ib_for_each_folio(struct page *page, u32 offset,
+					      u32 len,
+					      void (*change)(struct folio *))
 {
-	put_page(page);
+	struct page *last = page + (offset + max(len, 1) - 1) / PAGE_SIZE;
+
+	page += offset / PAGE_SIZE;
+	do {
+		struct folio *folio = page_folio(page);
+
+		page = folio_page(folio, folio_nr_pages(folio));
+		change(folio);
+	} while (page <= last);
+}
+
+__rust_helper void rust_helper_ib_pages_get(struct page *page, u32 offset, u32 len)
+{
+	ib_for_each_folio(page, offset, len, folio_get);
+}
+
+__rust_helper void rust_helper_ib_pages_put(struct page *page, u32 offset, u32 len)
+{
+	ib_for_each_folio(page, offset, len, folio_put);
 }
 
 __rust_helper bool rust_helper_ib_dma_need_sync(struct ib_device *dev, u64 addr)

@@ -9,7 +9,7 @@
 //! transport.sender.buffer.append_filled(chunk, len, 0)?;
 //! transport.sender.push();
 //! while transport.has_work() {
-//!     let next = transport.next(quota, |bytes, range, to| slot.add_write(bytes, range, to))?;
+//!     let next = transport.next(quota, |bytes, range, to| slot.add_write(bytes, range, to));
 //! }
 //! transport.receive(cdc, link)?;
 //! ```
@@ -150,20 +150,20 @@ impl<N> Transport<N> {
         is_due
     }
 
-    /// Adds up to `quota` bytes to `writes`. Fails only if it has changed nothing.
+    /// Adds up to `quota` bytes to `writes`. They may take none.
     #[inline]
-    pub(crate) fn next(&mut self, quota: u64, writes: impl Writes) -> Result<Next> {
+    pub(crate) fn next(&mut self, quota: u64, writes: impl Writes) -> Next {
         let token = self.peer_token;
         if let Some(sequence) = self.sender.take_validation() {
-            return Ok(Next::Validation(Cdc {
+            return Next::Validation(Cdc {
                 sequence,
                 token,
                 flags: Flags::VALIDATION,
                 ..Cdc::default()
-            }));
+            });
         }
-        if !self.sender.write(quota, writes)? {
-            return Ok(Next::Nothing);
+        if !self.sender.write(quota, writes) {
+            return Next::Nothing;
         }
         self.owes = false;
         let (mark, flags) = self.sender.announce();
@@ -174,7 +174,7 @@ impl<N> Transport<N> {
             consumed: self.receiver.confirm(),
             flags,
         };
-        Ok(Next::State(cdc, mark))
+        Next::State(cdc, mark)
     }
 
     /// Takes a message that came on `link`, and returns whether it brings data.

@@ -6,8 +6,8 @@
 //!
 //! ```ignore
 //! let arrived = link.collect(rx, ..)?;    // takes the receive CQ's completions
-//! link.reap(.., &mut receipts);           // frees slots, and posts what waited for them
-//! for (receipt, status) in receipts { link.host.sent(receipt, status) }
+//! link.reap(.., &mut calls);           // frees slots, and posts what waited for them
+//! for (receipt, status) in calls { link.host.sent(receipt, status) }
 //! link.deliver(rx, ..);                   // so a reply finds its request finished
 //! if round.complete(arrived, deferral) { rx.cq.arm()?; }
 //! ```
@@ -37,7 +37,7 @@ pub(crate) struct Poller<R> {
     pub(crate) rx: Option<Rx>,
     pub(crate) batch: KBox<Batch>,
     /// Handlers may send, so they run after the send lock is dropped. Empty between rounds.
-    pub(crate) receipts: KVVec<(R, Status)>,
+    pub(crate) calls: KVVec<R>,
     pub(crate) deferral: Deferral,
     /// How many completions the receive CQ is set to gather, in place of deferral.
     pub(crate) moderation: u16,
@@ -53,7 +53,7 @@ impl<R> Poller<R> {
         Ok(Self {
             rx: None,
             batch: KBox::zeroed(GFP_KERNEL)?,
-            receipts: KVVec::new(),
+            calls: KVVec::new(),
             deferral: Deferral::new(),
             moderation: 0,
             closing: false,
@@ -62,9 +62,9 @@ impl<R> Poller<R> {
         })
     }
 
-    /// `receipts` must have room for all that the send queue holds.
-    pub(crate) fn open(&mut self, rx: Rx, receipts: KVVec<(R, Status)>, counters: Counters) {
-        (self.rx, self.receipts, self.counters) = (Some(rx), receipts, counters);
+    /// `calls` must have room for all that the send queue holds.
+    pub(crate) fn open(&mut self, rx: Rx, calls: KVVec<R>, counters: Counters) {
+        (self.rx, self.calls, self.counters) = (Some(rx), calls, counters);
     }
 
     /// Forgets the load from before the last call.

@@ -201,6 +201,7 @@ impl SendBuffer {
     }
 
     /// Returns the address for a segment: the CPU's if that is `inline`, and else the device's.
+    #[inline]
     pub(super) fn address(&self, inline: bool) -> u64 {
         match inline {
             true => self.as_ptr() as u64,

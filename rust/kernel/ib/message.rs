@@ -58,16 +58,19 @@ pub(super) struct Parts<L, R> {
     local_key: u32,
     /// The flags of the SEND.
     flags: c_int,
-    /// These two spare a look into the buffer.
+    /// The message has the start of the buffer, and copies of short writes follow up to `used`.
     capacity: u32,
+    used: u32,
+    /// This spares a look into the buffer.
     syncs: bool,
     buffer: SendBuffer,
     pub(super) last: LastRequest,
     segment: bindings::ib_sge,
     pub(super) writes: [bindings::ib_rdma_wr; MAX_WRITES],
     write_segments: [[bindings::ib_sge; MAX_SEGMENTS]; MAX_WRITES],
-    /// What each segment in use reads. It is mapped there, unless its write goes inline.
+    /// What each segment has mapped, if it does not read the buffer.
     sources: [[Option<Fragment>; MAX_SEGMENTS]; MAX_WRITES],
+    has_sources: bool,
 }
 
 /// A buffer with the requests that send it: a SEND, and room for two RDMA WRITEs before that.
@@ -97,11 +100,12 @@ impl<L, R> Message<L, R> {
     pub(super) fn new(
         (queue, local_key): (QueueId, u32),
         buffer: SendBuffer,
+        capacity: u32,
         limits: QpLimits,
         label: L,
         flags: Flags,
     ) -> Result<Self> {
-        let inline = buffer.len() <= limits.max_inline as usize;
+        let inline = capacity <= limits.max_inline;
         let parts = Parts {
             receipt: MaybeUninit::uninit(),
             next: None,
@@ -116,8 +120,9 @@ impl<L, R> Message<L, R> {
             label,
             local_key,
             flags: SOLICITED | if inline { INLINE } else { 0 },
-            capacity: buffer.len() as u32,
-            syncs: !inline && buffer.needs_sync(),
+            capacity,
+            used: capacity,
+            syncs: buffer.needs_sync(),
             last: LastRequest {
                 write: pin_init::zeroed(),
             },
@@ -130,6 +135,7 @@ impl<L, R> Message<L, R> {
             writes: pin_init::zeroed(),
             write_segments: pin_init::zeroed(),
             sources: Default::default(),
+            has_sources: false,
         };
         let parts = KBox::into_raw(KBox::new(parts, flags | __GFP_NOWARN)?);
         // INVARIANT: This makes the requests point to their segments.
@@ -155,7 +161,9 @@ impl<L, R> Message<L, R> {
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: The parts are valid and ours, and the CPU has the buffer.
-        unsafe { &mut (*self.0.as_ptr()).buffer }
+        let (buffer, len) =
+            unsafe { (&mut (*self.0.as_ptr()).buffer, (*self.0.as_ptr()).capacity) };
+        buffer.get_mut(..len as usize).unwrap_or_default()
     }
 
     /// Has the `range` of `source` written to `target` before the message is sent.
@@ -186,27 +194,39 @@ impl<L, R> Message<L, R> {
                 return Ok(false);
             }
             let write_bytes = (*parts).write_bytes.checked_add(len).ok_or(EINVAL)?;
-            let source = source.part(range).ok_or(EINVAL)?;
-            let is_short = joins.is_none() && len <= (*parts).max_inline;
-            let (addr, flags) = match is_short.then(|| source.cpu_address()).flatten() {
-                Some(address) => (address, INLINE),
-                None => (source.map((*parts).buffer.device())?, 0),
-            };
+            let place = joins.map_or(0, |_| {
+                (*parts).writes[index].wr.num_sge as usize % MAX_SEGMENTS
+            });
+            let (buffer, used) = (&mut (*parts).buffer, (*parts).used as usize);
+            let scratch = buffer.get_mut(used..used + len as usize);
+            let (addr, flags) =
+                if len != 0 && scratch.is_some_and(|to| source.copy_out(range.start, to)) {
+                    let inline = joins.is_none() && len <= (*parts).max_inline;
+                    (*parts).used += len;
+                    (
+                        buffer.address(inline) + used as u64,
+                        if inline { INLINE } else { 0 },
+                    )
+                } else {
+                    let source = source.part(range).ok_or(EINVAL)?;
+                    let address = source.map(buffer.device())?;
+                    (*parts).sources[index][place].get_or_insert(source);
+                    (*parts).has_sources = true;
+                    (address, 0)
+                };
 
             let write = &mut (*parts).writes[index];
             if joins.is_none() {
                 (write.remote_addr, write.rkey) = (target.address, target.key);
-                (write.wr.num_sge, write.wr.send_flags) = (0, flags);
+                write.wr.send_flags = flags;
                 (*parts).write_count += 1;
             }
-            let place = write.wr.num_sge as usize % MAX_SEGMENTS;
-            write.wr.num_sge += 1;
+            write.wr.num_sge = place as c_int + 1;
             (*parts).write_segments[index][place] = bindings::ib_sge {
                 addr,
                 length: len,
                 lkey: (*parts).local_key,
             };
-            (*parts).sources[index][place] = Some(source);
             (*parts).write_bytes = write_bytes;
             (*parts).write_end = target.address.wrapping_add(len.into());
         }
@@ -282,23 +302,31 @@ impl<L, R> Message<L, R> {
         Self(unsafe { NonNull::new_unchecked(receipt.cast()) })
     }
 
-    /// Lets go of what its writes read.
     #[inline]
     fn clear_writes(&mut self) {
         let parts = self.0.as_ptr();
-        // SAFETY: The parts are valid and ours, so the device is done with each source, which is
-        // mapped at its segment's address unless its write goes inline.
+        // SAFETY: The parts are valid and ours.
         unsafe {
-            for index in 0..MAX_WRITES.min((*parts).write_count as usize) {
-                let is_mapped = (*parts).writes[index].wr.send_flags & INLINE == 0;
-                let segments = &(*parts).write_segments[index];
-                for (source, segment) in (*parts).sources[index].iter_mut().zip(segments) {
-                    if let Some(source) = source.take().filter(|_| is_mapped) {
-                        source.unmap((*parts).buffer.device(), segment.addr);
-                    }
+            ((*parts).write_count, (*parts).write_bytes) = (0, 0);
+            (*parts).used = (*parts).capacity;
+            if core::mem::take(&mut (*parts).has_sources) {
+                self.unmap_sources();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn unmap_sources(&mut self) {
+        let parts = self.0.as_ptr();
+        // SAFETY: The parts are valid and ours, so the device is done with each source, which is
+        // mapped at its segment's address.
+        unsafe {
+            let segments = (*parts).write_segments.as_flattened();
+            for (source, segment) in (*parts).sources.as_flattened_mut().iter_mut().zip(segments) {
+                if let Some(source) = source.take() {
+                    source.unmap((*parts).buffer.device(), segment.addr);
                 }
             }
-            ((*parts).write_count, (*parts).write_bytes) = (0, 0);
         }
     }
 }
@@ -354,7 +382,7 @@ impl<L, R> Outgoing<L, R> {
         unsafe {
             let len = len.min((*parts).capacity as usize);
             if (*parts).syncs {
-                (*parts).buffer.give_to_device(len);
+                (*parts).buffer.give_to_device((*parts).used as usize);
             }
             (*parts).segment.length = len as u32;
             let send = &raw mut (*parts).last.header;
@@ -385,7 +413,13 @@ impl<L, R> Outgoing<L, R> {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: The parts are valid, and nothing writes the buffer of a sealed message.
-        unsafe { &(*self.parts().as_ptr()).buffer }
+        let (buffer, len) = unsafe {
+            (
+                &(*self.parts().as_ptr()).buffer,
+                (*self.parts().as_ptr()).capacity,
+            )
+        };
+        buffer.get(..len as usize).unwrap_or_default()
     }
 
     /// Returns how much of a send queue it takes.
@@ -419,8 +453,7 @@ impl<L, R> Outgoing<L, R> {
         // SAFETY: The parts are valid and ours, and their receipt is read only here.
         unsafe {
             if (*raw).syncs {
-                let len = (*raw).segment.length as usize;
-                (*raw).buffer.take_from_device(len);
+                (*raw).buffer.take_from_device((*raw).used as usize);
             }
             let mut message = Message(parts);
             message.clear_writes();

@@ -92,9 +92,22 @@ impl<L, R> MessageQueue<L, R> {
 
     /// Makes a message of `capacity` zeroed bytes for this queue. It goes inline if they all fit.
     pub fn message(&self, capacity: usize, label: L, flags: Flags) -> Result<Message<L, R>> {
-        let buffer = SendBuffer::with_flags(self.qp.pd.device(), capacity, flags)?;
+        self.message_with_scratch(capacity, 0, label, flags)
+    }
+
+    /// Like [`MessageQueue::message`], with room for copies of `scratch` bytes of writes. That is
+    /// quicker than mapping them, above all behind an IOMMU, and lets the shortest go inline.
+    pub fn message_with_scratch(
+        &self,
+        capacity: usize,
+        scratch: usize,
+        label: L,
+        flags: Flags,
+    ) -> Result<Message<L, R>> {
+        let len = capacity.checked_add(scratch).ok_or(EINVAL)?;
+        let buffer = SendBuffer::with_flags(self.qp.pd.device(), len, flags)?;
         let home = (self.id, self.qp.pd.local_dma_key());
-        Message::new(home, buffer, self.qp.limits, label, flags)
+        Message::new(home, buffer, capacity as u32, self.qp.limits, label, flags)
     }
 
     /// Returns how many more requests the queue takes. A message has one, and one for each write.

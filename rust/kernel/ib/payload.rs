@@ -21,14 +21,15 @@ use core::{
 
 const TO_DEVICE: bindings::dma_data_direction = bindings::dma_data_direction::DMA_TO_DEVICE;
 
-/// Bytes that a device may read, and a reference to their page.
+/// Bytes that a device may read, and references to their pages.
 ///
 /// They are never borrowed, since a file's or a program's can change at any time.
 ///
 /// # Invariants
 ///
-/// It owns a reference to the folio of `page`, which has `len` bytes from `offset` in that page
-/// on. They are initialised, and may be sent to a peer.
+/// The `len` bytes from `offset` in `page` on are contiguous, and so are their `struct page`s. It
+/// owns a reference to each of their folios, or to that of `page` if there is no byte. They are
+/// initialised, and may be sent to a peer.
 pub struct Fragment {
     page: NonNull<bindings::page>,
     offset: u32,
@@ -39,16 +40,16 @@ pub struct Fragment {
 unsafe impl Send for Fragment {}
 
 impl Fragment {
-    /// Takes a new reference to bytes that C code has.
+    /// Takes new references to bytes that C code has.
     ///
     /// # Safety
     ///
-    /// The caller must hold a reference to `page`, for which `sendpage_ok()` holds. Its folio must
-    /// have `len` initialised bytes from `offset` in that page on, which may be sent to a peer.
+    /// The `len` bytes from `offset` in `page` on must be as the type invariants say. The caller
+    /// must hold a reference to each of their pages, for which `sendpage_ok()` holds.
     #[inline]
     pub unsafe fn from_raw(page: NonNull<bindings::page>, offset: u32, len: u32) -> Self {
-        // SAFETY: The caller holds a reference.
-        unsafe { bindings::ib_page_get(page.as_ptr()) };
+        // SAFETY: The caller holds references.
+        unsafe { bindings::ib_pages_get(page.as_ptr(), offset, len) };
         // INVARIANT: The caller guarantees the rest.
         Self { page, offset, len }
     }
@@ -73,19 +74,23 @@ impl Fragment {
         })
     }
 
-    /// Returns the address for a segment that goes inline, unless the page is in high memory.
+    /// Fills `to` with its bytes from `start` on. Returns false if it has too few, or if they may be
+    /// in high memory.
     #[inline]
-    pub(super) fn cpu_address(&self) -> Option<u64> {
-        // SAFETY: The page is valid.
-        let start = unsafe { bindings::ib_page_address(self.page.as_ptr()) };
-        (!start.is_null()).then(|| start.expose_provenance() as u64 + u64::from(self.offset))
+    pub(super) fn copy_out(&self, start: u32, to: &mut [u8]) -> bool {
+        let (page, len) = (self.page.as_ptr(), to.len());
+        start as usize + len <= self.len as usize
+            // SAFETY: The bytes are among its own, and any value of theirs is a valid `u8`.
+            && unsafe {
+                bindings::ib_page_copy(to.as_mut_ptr().cast(), page, self.offset + start, len as u32)
+            }
     }
 
     /// Lets `device` read it until [`Fragment::unmap`], and returns the address for a segment.
     #[inline]
     pub(super) fn map(&self, device: &Device) -> Result<u64> {
         let (raw, offset, len) = (device.as_raw(), self.offset as usize, self.len as usize);
-        // SAFETY: The device is registered, and the bytes are within the folio.
+        // SAFETY: The device is registered, and the bytes are contiguous.
         unsafe {
             let address =
                 bindings::ib_dma_map_page(raw, self.page.as_ptr(), offset, len, TO_DEVICE);
@@ -111,8 +116,8 @@ impl Fragment {
 impl Drop for Fragment {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: It owns a reference.
-        unsafe { bindings::ib_page_put(self.page.as_ptr()) };
+        // SAFETY: It owns these references.
+        unsafe { bindings::ib_pages_put(self.page.as_ptr(), self.offset, self.len) };
     }
 }
 

@@ -4,20 +4,23 @@
 
 use super::cursor::Position;
 use crate::deque::Deque;
-use core::{
-    mem::take,
-    ops::Range, //
-};
+use core::mem::take;
 use kernel::{
     ib::{
         Chunk,
         Fragment, //
     },
+    page::PAGE_SIZE,
     prelude::*, //
 };
 
 /// Room for this many extents is always there, so an empty buffer takes data whatever else fails.
 const FEWEST_EXTENTS: usize = 4;
+
+/// Returns as how many pages `size` bytes are charged.
+pub(crate) fn weight_of(size: u32) -> u32 {
+    size.div_ceil(PAGE_SIZE as u32)
+}
 
 struct Extent {
     start: Position,
@@ -42,6 +45,9 @@ pub(crate) struct Buffer<N> {
     /// What is being filled, unless a writer has taken it out.
     chunk: Option<Chunk>,
     chunk_weight: u32,
+    /// The last extent is not the chunk's. One that is stays, and grows with the next write.
+    forgets_last: bool,
+    forgotten: Position,
     /// Pages that have gone, and are yet to be taken off the socket's account.
     freed: u32,
 }
@@ -57,6 +63,8 @@ impl<N> Buffer<N> {
             notices: Deque::new(),
             chunk: None,
             chunk_weight: 0,
+            forgets_last: true,
+            forgotten: 0,
             freed: 0,
         })
     }
@@ -81,7 +89,7 @@ impl<N> Buffer<N> {
         self.chunk_weight += weight;
         let last = self.extents.last_mut().map(|last| &mut last.bytes);
         match chunk.take(last) {
-            Some(bytes) => self.push(bytes, 0)?,
+            Some(bytes) => self.push(bytes, 0).map(|()| self.forgets_last = false)?,
             None => self.end += u64::from(len),
         }
         match chunk.room() {
@@ -93,7 +101,9 @@ impl<N> Buffer<N> {
 
     /// Adds bytes that stay where their owner has them.
     pub(crate) fn append_lent(&mut self, bytes: Fragment) -> Result {
-        self.push(bytes, 1)?;
+        let weight = weight_of(bytes.size());
+        self.push(bytes, weight)?;
+        self.forgets_last = true;
         self.lent_end = self.end;
         Ok(())
     }
@@ -127,8 +137,9 @@ impl<N> Buffer<N> {
         self.lent_end > position
     }
 
-    /// Yields the bytes from `position` on, as a range of each fragment.
-    pub(crate) fn from(&self, position: Position) -> impl Iterator<Item = (&Fragment, Range<u32>)> {
+    /// Returns the fragment that has the byte at `position`, and where that is in it.
+    #[inline]
+    pub(crate) fn find(&self, position: Position) -> Option<(&Fragment, u32)> {
         let (mut low, mut high) = (0, self.extents.len());
         while high - low > 1 {
             let middle = low.midpoint(high);
@@ -137,17 +148,27 @@ impl<N> Buffer<N> {
                 _ => high = middle,
             }
         }
-        (low..).map_while(move |index| {
-            let extent = self.extents.get(index)?;
-            let skipped = position.saturating_sub(extent.start) as u32;
-            Some((&extent.bytes, skipped..extent.bytes.size()))
-        })
+        let extent = self.extents.get(low)?;
+        Some((&extent.bytes, position.checked_sub(extent.start)? as u32))
     }
 
     /// Lets go of what ends by `position`.
+    #[inline]
     pub(crate) fn forget(&mut self, position: Position) {
-        while let Some(extent) = self.extents.pop_if(|first| first.end() <= position) {
-            self.freed += extent.weight;
+        self.forgotten = position.min(self.end);
+        if self.forgets_last || self.extents.len() > 1 || !self.notices.is_empty() {
+            self.drop_forgotten();
+        }
+    }
+
+    #[inline(never)]
+    fn drop_forgotten(&mut self) {
+        let (position, kept) = (self.forgotten, usize::from(!self.forgets_last));
+        while self.extents.len() > kept {
+            match self.extents.pop_if(|first| first.end() <= position) {
+                Some(extent) => self.freed += extent.weight,
+                None => break,
+            }
         }
         while self.notices.pop_if(|&(end, _)| end <= position).is_some() {}
     }
@@ -156,6 +177,7 @@ impl<N> Buffer<N> {
     pub(crate) fn shrink(&mut self) {
         self.chunk = None;
         self.retire_chunk();
+        self.drop_forgotten();
         if self.extents.is_empty() {
             // It stays as it is if memory is short.
             let _ = (self.extents).resize(FEWEST_EXTENTS, GFP_NOWAIT | __GFP_NOWARN);
@@ -165,6 +187,7 @@ impl<N> Buffer<N> {
 
     /// The chunk's pages are free once the last extent has gone, if not sooner.
     fn retire_chunk(&mut self) {
+        self.forgets_last = true;
         let last = self.extents.last_mut().map(|last| &mut last.weight);
         *last.unwrap_or(&mut self.freed) += take(&mut self.chunk_weight);
     }

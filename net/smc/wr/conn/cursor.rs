@@ -21,25 +21,34 @@ pub(crate) struct Violation;
 /// The size of an RMB, which is a power of two.
 #[derive(Clone, Copy)]
 pub(crate) struct Ring {
+    size: u64,
     shift: u32,
 }
 
 impl Ring {
-    pub(crate) const SMALLEST: Self = Self { shift: 14 };
+    pub(crate) const SMALLEST: Self = Self {
+        size: 1 << 14,
+        shift: 14,
+    };
 
     pub(crate) fn new(size: u32) -> Result<Self> {
         let shift = size.is_power_of_two().then(|| size.ilog2());
-        shift.map(|shift| Self { shift }).ok_or(EINVAL)
+        shift
+            .map(|shift| Self {
+                size: size.into(),
+                shift,
+            })
+            .ok_or(EINVAL)
     }
 
     pub(crate) fn size(self) -> u64 {
-        1 << self.shift
+        self.size
     }
 
     pub(crate) fn cursor(self, position: Position) -> Cursor {
         Cursor {
             wrap: (position >> self.shift) as u16,
-            count: (position & (self.size() - 1)) as u32,
+            count: (position & (self.size - 1)) as u32,
         }
     }
 
@@ -52,14 +61,13 @@ impl Ring {
         cursor: Cursor,
         most: Position,
     ) -> Result<Position, Violation> {
-        let known = self.cursor(old);
-        let wraps = cursor.wrap.wrapping_sub(known.wrap) as i16;
-        let Ok(wraps) = u64::try_from(wraps) else {
-            return Ok(old);
-        };
-        let new = old - u64::from(known.count) + (wraps << self.shift) + u64::from(cursor.count);
-        match u64::from(cursor.count) <= self.size() && new <= most {
-            true => Ok(new.max(old)),
+        // A cursor has only the low bits of a position.
+        let unknown_bits = u64::BITS - u16::BITS - self.shift;
+        let named = (u64::from(cursor.wrap) << self.shift) + u64::from(cursor.count);
+        let step = (named.wrapping_sub(old) << unknown_bits) as i64 >> unknown_bits;
+        let new = old + step.max(0) as u64;
+        match u64::from(cursor.count) <= self.size && new <= most {
+            true => Ok(new),
             false => Err(Violation),
         }
     }

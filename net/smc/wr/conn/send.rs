@@ -73,6 +73,8 @@ pub(crate) struct Sender<N> {
     /// How the stream ends, and where.
     ending: Flags,
     last: Position,
+    /// How far the credit, an urgent byte and the end let the writes go.
+    ceiling: Position,
     has_said_gone: bool,
     /// What the next message is to name, after a failover.
     validation: Option<u16>,
@@ -97,6 +99,7 @@ impl<N> Sender<N> {
             next_urgent: None,
             ending: Flags::NONE,
             last: Position::MAX,
+            ceiling: 0,
             has_said_gone: false,
             validation: None,
         })
@@ -105,6 +108,7 @@ impl<N> Sender<N> {
     /// Names the peer's RMB, before anything is sent.
     pub(crate) fn start(&mut self, ring: Ring, target: Option<RemoteAddress>) {
         (self.ring, self.target) = (ring, target);
+        self.move_ceiling();
     }
 
     pub(crate) fn ring(&self) -> Ring {
@@ -147,6 +151,7 @@ impl<N> Sender<N> {
             _ => &mut self.urgent,
         }
         .replace(self.buffer.end());
+        self.move_ceiling();
     }
 
     /// Ends the stream: after all its data, or if we are gone, after what can go at once.
@@ -158,13 +163,22 @@ impl<N> Sender<N> {
             self.push();
             self.last = self.last.min(self.pushed);
         }
+        self.move_ceiling();
+    }
+
+    fn move_ceiling(&mut self) {
+        let credit = self.read + self.ring.size();
+        self.ceiling = credit.min(self.last).min(self.urgent.unwrap_or(credit));
     }
 
     /// Returns how far the writes may go.
     fn limit(&self) -> Position {
-        let credit = self.read + self.ring.size();
-        let urgent = self.urgent.unwrap_or(Position::MAX);
-        self.pushed.min(credit).min(urgent).min(self.last)
+        self.pushed.min(self.ceiling)
+    }
+
+    /// Returns whether it has more than the peer takes for now.
+    pub(crate) fn is_held_up(&self) -> bool {
+        self.pushed > self.ceiling
     }
 
     /// Returns how many bytes could be written now.
@@ -182,31 +196,27 @@ impl<N> Sender<N> {
     }
 
     /// Adds up to `quota` bytes to `writes`, and returns whether a message is to follow them.
-    ///
-    /// Fails only if it has added nothing.
     #[inline]
-    pub(crate) fn write(&mut self, quota: u64, mut writes: impl Writes) -> Result<bool> {
-        let (start, goal) = (self.posted, self.limit().min(self.posted + quota));
-        if let Some(target) = self.target.filter(|_| start < goal) {
-            'full: for (bytes, mut range) in self.buffer.from(start) {
-                while !range.is_empty() {
-                    let offset = u64::from(self.ring.cursor(self.posted).count);
-                    let most = (goal - self.posted).min(self.ring.size() - offset);
-                    let end = range.start + most.min((range.end - range.start).into()) as u32;
-                    let address = target.address.wrapping_add(offset);
-                    match writes(bytes, range.start..end, RemoteAddress { address, ..target }) {
-                        Ok(true) => self.posted += u64::from(end - range.start),
-                        Err(error) if self.posted == start => return Err(error),
-                        _ => break 'full,
-                    }
-                    if self.posted == goal {
-                        break 'full;
-                    }
-                    range.start = end;
-                }
+    pub(crate) fn write(&mut self, quota: u64, mut writes: impl Writes) -> bool {
+        let goal = self.limit().min(self.posted + quota);
+        while let Some(target) = self.target.filter(|_| self.posted < goal) {
+            let Some((bytes, start)) = self.buffer.find(self.posted) else {
+                break;
+            };
+            let offset = u64::from(self.ring.cursor(self.posted).count);
+            let most = (goal - self.posted).min(self.ring.size() - offset);
+            let len = most.min(bytes.size().saturating_sub(start).into()) as u32;
+            let address = target.address.wrapping_add(offset);
+            match writes(
+                bytes,
+                start..start + len,
+                RemoteAddress { address, ..target },
+            ) {
+                Ok(true) if len != 0 => self.posted += u64::from(len),
+                _ => break,
             }
         }
-        Ok(self.posted >= goal.max(self.announced))
+        self.posted >= goal.max(self.announced)
     }
 
     /// Numbers the message that follows what is written, and returns its flags.
@@ -256,6 +266,7 @@ impl<N> Sender<N> {
         if self.urgent == Some(read) {
             self.urgent = self.next_urgent.take();
         }
+        self.move_ceiling();
     }
 
     /// Gives up what was kept for a failover, unless one is writing it.
@@ -287,6 +298,7 @@ impl<N> Sender<N> {
     /// Writes no more, since nobody will read it.
     pub(crate) fn abandon(&mut self) {
         (self.target, self.posted, self.last) = (None, self.announced, self.announced);
+        self.move_ceiling();
         self.buffer.forget(Position::MAX);
         self.buffer.shrink();
     }

@@ -6,6 +6,10 @@ use kernel::{
     new_spinlock_bh,
     prelude::*,
     sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
         SpinLockBh, //
     }, //
@@ -19,13 +23,33 @@ pub(crate) struct Table<C> {
     /// Sorted.
     #[pin]
     entries: SpinLockBh<KVec<(u32, Arc<C>)>>,
+    /// Where a token with these low bits was last found.
+    hints: KVec<Atomic<i16>>,
+    holds: Atomic<i32>,
 }
 
 impl<C> Table<C> {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             entries <- new_spinlock_bh!(KVec::new(), "smc_wr::Table::entries"),
+            hints: {
+                let mut hints = KVec::with_capacity(MOST_CONNECTIONS, GFP_KERNEL)?;
+                for _ in 0..MOST_CONNECTIONS {
+                    hints.push_within_capacity(Atomic::new(0))?;
+                }
+                hints
+            },
+            holds: Atomic::new(0),
         })
+    }
+
+    /// Notes that a link has begun to hold back data of theirs, or has ceased to.
+    pub(crate) fn note_hold(&self, has_begun: bool) {
+        self.holds.add(if has_begun { 1 } else { -1 }, Relaxed);
+    }
+
+    pub(crate) fn has_holds(&self) -> bool {
+        self.holds.load(Relaxed) != 0
     }
 
     /// Fails with `EEXIST` if the token is in use, and `ENOSPC` if the table is full. Sleeps.
@@ -63,9 +87,15 @@ impl<C> Table<C> {
 
     #[inline]
     pub(crate) fn get(&self, token: u32) -> Option<Arc<C>> {
+        let hint = self.hints.get(token as usize % MOST_CONNECTIONS)?;
         let entries = self.entries.lock();
-        let place = entries.binary_search_by_key(&token, |entry| entry.0);
-        Some(entries.get(place.ok()?)?.1.clone())
+        let hinted = entries.get(hint.load(Relaxed) as usize);
+        if let Some((_, connection)) = hinted.filter(|entry| entry.0 == token) {
+            return Some(connection.clone());
+        }
+        let place = entries.binary_search_by_key(&token, |entry| entry.0).ok()?;
+        hint.store(place as i16, Relaxed);
+        Some(entries.get(place)?.1.clone())
     }
 
     /// Yields each connection that is there all along, with the table unlocked.

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     conn::{
+        buffer::weight_of,
         cdc::Flags,
         cursor::{
             Cursor,
@@ -47,7 +48,6 @@ use kernel::{
         RemoteAddress, //
     },
     iov::IovIterSource,
-    page::PAGE_SIZE,
     prelude::*,
     sync::Arc,
     time::Delta,
@@ -174,31 +174,28 @@ unsafe extern "C" fn smc_wr_rs_conn_copy(
 ///
 /// # Safety
 ///
-/// `conn` must be live, and `intent` and `loan` readable. The caller must hold a reference to each
-/// page that the loan's bytes are in, for which `sendpage_ok()` holds, and the peer must be meant
-/// to get those bytes. It gives up a reference to the loan's notice, if that is not NULL.
+/// `conn` must be live, and `intent`, `loan` and its runs readable. Each run must be as
+/// [`Fragment::from_raw`] requires. The caller gives up a reference to the loan's notice, if that
+/// is not NULL.
 #[export]
 unsafe extern "C" fn smc_wr_rs_conn_lend(
     conn: *mut smc_wr_rs_conn,
     intent: *const smc_wr_intent,
     loan: *const bindings::smc_wr_loan,
 ) -> c_int {
-    const PAGE: u32 = PAGE_SIZE as u32;
     // SAFETY: The caller guarantees that all three are valid.
     let (conn, intent, loan) = unsafe { (borrow(conn), &*intent, &*loan) };
-    let (start, end) = (loan.offset, loan.offset + loan.size);
-    // SAFETY: The caller guarantees as many pages as the bytes are in, none of which is NULL.
-    let pages: &[NonNull<bindings::page>] =
-        unsafe { slice::from_raw_parts(loan.pages.cast(), end.div_ceil(PAGE) as usize) };
-    let fragments = pages.iter().enumerate().map(|(index, &page)| {
-        let base = index as u32 * PAGE;
-        let (from, to) = (start.saturating_sub(base).min(PAGE), (end - base).min(PAGE));
-        // SAFETY: These are the loan's bytes in that page.
-        unsafe { Fragment::from_raw(page, from, to - from) }
+    // SAFETY: The caller guarantees the runs.
+    let runs = unsafe { slice::from_raw_parts(loan.runs, loan.count as usize) };
+    let weight = runs.iter().map(|run| weight_of(run.bv_len)).sum();
+    let fragments = runs.iter().map_while(|run| {
+        let page = NonNull::new(run.bv_page)?;
+        // SAFETY: The caller guarantees what this requires.
+        Some(unsafe { Fragment::from_raw(page, run.bv_offset, run.bv_len) })
     });
     // SAFETY: The caller gives up its reference.
     let notice = NonNull::new(loan.notice).map(|notice| unsafe { Notice::new(notice) });
-    from_result(|| Ok(conn.lend(loan.left, to_intent(intent), fragments, notice)? as c_int))
+    from_result(|| Ok(conn.lend(loan.left, to_intent(intent), weight, fragments, notice)? as c_int))
 }
 
 /// # Safety

@@ -76,8 +76,10 @@ impl Hold {
         if write.now.as_nanos() < shared.extend_at.load(Relaxed) {
             return Verdict::Wait;
         }
-        let is_repaid = !write.has_more || gathered >= WORTH_WAITING * self.periods;
-        if self.periods > MOST_EXTENSIONS || !is_repaid {
+        if self.periods > MOST_EXTENSIONS {
+            return Verdict::Flush;
+        }
+        if write.has_more && gathered < WORTH_WAITING * self.periods {
             shared.extend_at.store(i64::MAX, Relaxed);
             return Verdict::Wait;
         }

@@ -24,126 +24,121 @@ const ENTRIES: u32 = 64;
 pub(crate) const QUIET: Delta = Delta::from_millis(1);
 
 /// How many writes go at once after the first wrong guess, and after many.
-const LEAST_DISTRUST: u16 = 16;
-const MOST_DISTRUST: u16 = 2048;
+const LEAST_DISTRUST: u32 = 16;
+const MOST_DISTRUST: u32 = 2048;
 
 /// A task's ID.
 pub(crate) type Task = u32;
 
-#[derive(Clone, Copy, Default)]
+/// A turn of this many writes may be of any length.
+const ENDLESS: u32 = 1024;
+
 struct Habit {
-    /// Tells the tasks of one entry apart.
-    owner: u8,
+    task: Atomic<Task>,
     /// The writes of this turn, of the last, and of the shorter of the last two.
-    writes: u8,
-    last: u8,
-    usual: u8,
+    writes: Atomic<u32>,
+    last: Atomic<u32>,
+    usual: Atomic<u32>,
     /// How many more guesses are not acted on, and how many that was at first.
-    ignored: u16,
-    distrust: u16,
-}
-
-impl Habit {
-    fn pack(self) -> u64 {
-        let turns = u32::from_le_bytes([self.owner, self.writes, self.last, self.usual]);
-        u64::from(turns) | (u64::from(self.ignored) << 32) | (u64::from(self.distrust) << 48)
-    }
-
-    fn unpack(packed: u64) -> Self {
-        let [owner, writes, last, usual, ..] = packed.to_le_bytes();
-        Self {
-            owner,
-            writes,
-            last,
-            usual,
-            ignored: (packed >> 32) as u16,
-            distrust: (packed >> 48) as u16,
-        }
-    }
-
-    fn end_turn(&mut self) {
-        if self.writes != 0 {
-            self.usual = self.writes.min(self.last);
-            self.last = core::mem::take(&mut self.writes);
-        }
-    }
-
-    /// Notes a write that comes `gap` after the last, and returns whether another is to follow.
-    fn write(&mut self, gap: Delta, period: Delta) -> bool {
-        if gap > period * 2 {
-            self.end_turn();
-        }
-        self.writes = self.writes.saturating_add(1);
-        let usual = self.usual.max(1);
-        let guess = match self.writes < usual {
-            true => gap < QUIET,
-            false => gap < period && (self.writes > usual || self.writes == u8::MAX),
-        };
-        let count = match self.ignored {
-            0 => &mut self.distrust,
-            _ => &mut self.ignored,
-        };
-        *count = count.saturating_sub(guess.into());
-        guess && self.ignored == 0
-    }
-}
-
-struct Entry {
-    habit: Atomic<u64>,
+    ignored: Atomic<u32>,
+    distrust: Atomic<u32>,
     wrote_at: Atomic<i64>,
 }
 
-pub(crate) struct Turns(KVec<Entry>);
+impl Habit {
+    #[inline]
+    fn end_turn(&self) {
+        let writes = self.writes.load(Relaxed);
+        if writes != 0 {
+            self.usual
+                .store(writes.min(self.last.load(Relaxed)).max(1), Relaxed);
+            self.last.store(writes, Relaxed);
+            self.writes.store(0, Relaxed);
+        }
+    }
+
+    #[cold]
+    fn pass_to(&self, task: Task) {
+        self.task.store(task, Relaxed);
+        self.usual.store(1, Relaxed);
+        for count in [&self.writes, &self.last, &self.ignored, &self.distrust] {
+            count.store(0, Relaxed);
+        }
+        self.wrote_at.store(-QUIET.as_nanos(), Relaxed);
+    }
+
+    /// Returns whether to act on a guess. Each one makes up a little for those that were wrong.
+    fn is_believed(&self) -> bool {
+        let is_believed = self.ignored.load(Relaxed) == 0;
+        let count = if is_believed {
+            &self.distrust
+        } else {
+            &self.ignored
+        };
+        count.store(count.load(Relaxed).saturating_sub(1), Relaxed);
+        is_believed
+    }
+}
+
+pub(crate) struct Turns(KVec<Habit>);
 
 impl Turns {
     pub(crate) fn new() -> Result<Self> {
-        let mut entries = KVec::with_capacity(ENTRIES as usize, GFP_KERNEL)?;
+        let mut habits = KVec::with_capacity(ENTRIES as usize, GFP_KERNEL)?;
         for _ in 0..ENTRIES {
-            let (habit, wrote_at) = (Atomic::new(0), Atomic::new(-QUIET.as_nanos()));
-            entries.push_within_capacity(Entry { habit, wrote_at })?;
+            habits.push_within_capacity(Habit {
+                task: Atomic::new(0),
+                writes: Atomic::new(0),
+                last: Atomic::new(0),
+                usual: Atomic::new(1),
+                ignored: Atomic::new(0),
+                distrust: Atomic::new(0),
+                wrote_at: Atomic::new(0),
+            })?;
         }
-        Ok(Self(entries))
+        Ok(Self(habits))
     }
 
-    fn change<T: Default>(&self, task: Task, change: impl FnOnce(&mut Habit, &Entry) -> T) -> T {
-        let Some(entry) = self.0.get((task % ENTRIES) as usize) else {
-            return T::default();
-        };
-        let (owner, mut habit) = (
-            (task / ENTRIES) as u8,
-            Habit::unpack(entry.habit.load(Relaxed)),
-        );
-        if habit.owner != owner {
-            habit = Habit {
-                owner,
-                ..Habit::default()
-            };
-        }
-        let result = change(&mut habit, entry);
-        entry.habit.store(habit.pack(), Relaxed);
-        result
+    fn own(&self, task: Task) -> Option<&Habit> {
+        let habit = self.0.get((task % ENTRIES) as usize);
+        habit.filter(|habit| habit.task.load(Relaxed) == task)
     }
 
     /// Notes a write at the time `now`, and returns whether another is due within `period`.
     #[inline]
     pub(crate) fn wrote(&self, task: Task, now: Delta, period: Delta) -> bool {
-        self.change(task, |habit, entry| {
-            let gap = now - Delta::from_nanos(entry.wrote_at.load(Relaxed));
-            entry.wrote_at.store(now.as_nanos(), Relaxed);
-            habit.write(gap, period)
-        })
+        let Some(habit) = self.0.get((task % ENTRIES) as usize) else {
+            return false;
+        };
+        if habit.task.load(Relaxed) != task {
+            habit.pass_to(task);
+        }
+        let gap = now.as_nanos() - habit.wrote_at.load(Relaxed);
+        habit.wrote_at.store(now.as_nanos(), Relaxed);
+        if gap > 2 * period.as_nanos() {
+            habit.end_turn();
+        }
+        let writes = ENDLESS.min(habit.writes.load(Relaxed) + 1);
+        habit.writes.store(writes, Relaxed);
+
+        let usual = habit.usual.load(Relaxed);
+        let within = if writes < usual { QUIET } else { period };
+        (writes != usual || writes == ENDLESS) && gap < within.as_nanos() && habit.is_believed()
     }
 
     #[inline]
     pub(crate) fn end(&self, task: Task) {
-        self.change(task, |habit, _| habit.end_turn());
+        if let Some(habit) = self.own(task) {
+            habit.end_turn();
+        }
     }
 
     /// Notes that the task's data has waited for writes that did not come.
     pub(crate) fn disappointed(&self, task: Task) {
-        self.change(task, |habit, _| {
-            habit.distrust = (habit.distrust * 2 + LEAST_DISTRUST).min(MOST_DISTRUST);
-            habit.ignored = habit.distrust;
-        });
+        if let Some(habit) = self.own(task) {
+            let distrust = MOST_DISTRUST.min(habit.distrust.load(Relaxed) * 2 + LEAST_DISTRUST);
+            habit.distrust.store(distrust, Relaxed);
+            habit.ignored.store(distrust, Relaxed);
+        }
     }
 }

@@ -49,6 +49,7 @@ impl<H: Host> Link<H> {
     fn vacate(&self) {
         let mut tx = self.tx.lock();
         if tx.ended {
+            self.end_hold(&mut tx);
             tx.scheduler.clear();
             drop(tx);
             (self.connections.iter()).for_each(|connection| connection.leave(self));
@@ -81,7 +82,9 @@ impl<H: Host> Link<H> {
         while let Some(message) = unfinished.pop() {
             // Handlers expect the poller's context.
             let _poller = self.poller.lock();
-            self.finish(message.finish().1, Status::FLUSHED);
+            if let Some(ended) = self.finish(message.finish().1, Status::FLUSHED) {
+                self.tell(ended);
+            }
         }
         self.vacate();
     }

@@ -120,7 +120,7 @@ pub(crate) struct Connection<H: Host> {
     token: u32,
     table: Arc<Connections<H>>,
     /// What counts against the send buffer's limit, for a look without the lock.
-    buffered: Atomic<u32>,
+    buffered: Atomic<u64>,
     #[pin]
     state: SpinLockBh<State<H>>,
 }
@@ -198,8 +198,11 @@ impl<H: Host> Connection<H> {
     #[inline]
     fn account(&self, state: &mut State<H>) {
         let sender = &mut state.transport.sender;
-        let buffered = u32::try_from(sender.undelivered()).ok();
-        let buffered = buffered.filter(|_| !state.is_short).unwrap_or(u32::MAX);
+        let buffered = if state.is_short {
+            u64::MAX
+        } else {
+            sender.undelivered()
+        };
         self.buffered.store(buffered, Relaxed);
         if let (pages @ 1.., Some(socket)) = (sender.buffer.take_freed(), &state.socket) {
             socket.uncharge(pages);
@@ -207,7 +210,7 @@ impl<H: Host> Connection<H> {
     }
 
     /// Has the link ask for what there is to send: at once, unless a `write` may wait.
-    #[inline]
+    #[inline(always)]
     fn offer(self: &Arc<Self>, mut state: Guard<'_, H>, write: Option<Write>) {
         let Some(link) = state.link.clone() else {
             return;
@@ -259,6 +262,9 @@ impl<H: Host> Connection<H> {
     /// Notes that `task` has found nothing to read, and so will not write for a while.
     #[inline]
     pub(crate) fn pause(&self, task: Task) {
+        if !self.table.has_holds() {
+            return;
+        }
         let state = self.state.lock();
         let link = state.link.as_ref().filter(|l| l.gathering.paused(task));
         let link = link.cloned();
@@ -339,9 +345,10 @@ impl<H: Host> Connection<H> {
         served
     }
 
-    /// Notes the end of a message on `link`, with its `mark` if it has arrived.
-    #[inline]
-    pub(super) fn completed(&self, link: &Link<H>, mark: Option<Mark>) {
+    /// Notes the end of a message on `link`, with its `mark` if it has arrived. Returns the socket
+    /// if that is to be told.
+    #[inline(always)]
+    pub(super) fn completed(&self, link: &Link<H>, mark: Option<Mark>) -> Option<H::Socket> {
         let mut state = self.state.lock();
         state.in_flight -= 1;
         if let Some(mark) = mark.filter(|_| state.is_on(link)) {
@@ -349,11 +356,7 @@ impl<H: Host> Connection<H> {
             state.is_short = false;
             self.account(&mut state);
         }
-        let watcher = state.take_watcher();
-        drop(state);
-        if let Some(socket) = watcher {
-            socket.progressed();
-        }
+        state.take_watcher()
     }
 
     /// Takes a message that came on `link`, and returns how patient the connection is.

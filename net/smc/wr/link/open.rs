@@ -114,12 +114,12 @@ impl<H: Host> Link<H> {
                 (number, qp, Rx::shared(recv_cq, ring)?)
             }
         };
-        let receipts = KVVec::with_capacity(sizes.most_in_flight(), GFP_KERNEL)?;
+        let calls = KVVec::with_capacity(sizes.most_in_flight(), GFP_KERNEL)?;
         self.qp_number.store(number, Relaxed);
 
         *self.qp.lock() = qp;
         let mut poller = self.poller.lock();
-        poller.open(rx, receipts, counters);
+        poller.open(rx, calls, counters);
         self.tx.lock().open(send_cq, config);
         // The first round arms the CQ.
         self.schedule();

@@ -6,16 +6,16 @@
 //!
 //! ```ignore
 //! let arrived = link.collect(rx, ..)?;    // takes the receive CQ's completions
-//! link.reap(.., &mut receipts);           // frees slots, and posts what waited for them
-//! for (receipt, status) in receipts { link.finish(receipt, status) }
+//! link.reap(.., &mut calls);              // frees slots, and posts what waited for them
+//! for ended in calls { link.tell(ended) }
 //! link.deliver(rx, ..);                   // so a reply finds its request finished
 //! if round.complete(arrived, deferral) { rx.cq.arm()?; }
 //! ```
 
 use super::{
     send::{
-        Outlook,
-        Receipt, //
+        Ended,
+        Outlook, //
     },
     Link,
     Polled, //
@@ -70,7 +70,7 @@ impl<H: Host> Link<H> {
     #[inline]
     fn poll_both(
         self: &Polled<H>,
-        poller: &mut Poller<Receipt<H>>,
+        poller: &mut Poller<Ended<H>>,
         round: &mut Round<'_>,
     ) -> Result<usize> {
         let Some(rx) = &mut poller.rx else {
@@ -92,9 +92,9 @@ impl<H: Host> Link<H> {
             polls_again: arrived == budget || deferral.is_some(),
             closing,
         };
-        let finished = self.reap(batch, outlook, &mut poller.receipts);
-        for (receipt, status) in poller.receipts.drain_all() {
-            self.finish(receipt, status);
+        let finished = self.reap(batch, outlook, &mut poller.calls);
+        for ended in poller.calls.drain_all() {
+            self.tell(ended);
         }
 
         let dry = arrived < budget;

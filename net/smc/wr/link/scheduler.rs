@@ -88,29 +88,47 @@ impl<H: Host> Outlet<'_, H> {
             true => 0,
             false => SHORT_WRITE,
         };
-        while quota != 0 && self.queue.has_room() {
-            let Some(mut slot) = self.slots.shared.take() else {
-                break;
-            };
-            let next = transport.next(quota, |bytes, range, to| slot.add_write(bytes, range, to));
-            let sealed = match next {
-                Ok(Next::State(cdc, mark)) => Ok(self.seal(slot, &cdc, connection, Some(mark))),
-                Ok(Next::Validation(cdc)) => Ok(self.seal(slot, &cdc, connection, None)),
-                Ok(Next::Nothing) => slot.seal_writes(receipt(connection, None)),
-                Err(_) => Err(slot),
-            };
-            let Ok(sealed) = sealed.map_err(|slot| self.slots.put(slot)) else {
-                return Served::Stuck;
+        while quota != 0 {
+            let written = match self.send(connection, transport, quota, is_long) {
+                Ok(written) => written,
+                Err(served) => return served,
             };
             *in_flight += 1;
-            quota = quota.saturating_sub(sealed.write_bytes().into());
-            (self.counters).add(Counter::WriteRequests, sealed.writes().into());
-            self.queue.push_data(sealed, is_long);
             if !transport.has_work() {
                 return Served::Done;
             }
+            quota = quota.saturating_sub(written.into());
         }
         Served::More
+    }
+
+    /// Fills one slot, and returns how many bytes it writes. Inlined, it would cost each turn the
+    /// set-up of a loop that seldom goes round.
+    #[inline(never)]
+    fn send(
+        &mut self,
+        connection: &Arc<Connection<H>>,
+        transport: &mut Transport<Notice<H>>,
+        quota: u64,
+        is_long: bool,
+    ) -> Result<u32, Served> {
+        let slot = self.queue.has_room().then(|| self.slots.shared.take());
+        let mut slot = slot.flatten().ok_or(Served::More)?;
+        let next = transport.next(quota, |bytes, range, to| slot.add_write(bytes, range, to));
+        let sealed = match next {
+            Next::State(cdc, mark) => self.seal(slot, &cdc, connection, Some(mark)),
+            Next::Validation(cdc) => self.seal(slot, &cdc, connection, None),
+            Next::Nothing => slot
+                .seal_writes(receipt(connection, None))
+                .map_err(|slot| {
+                    self.slots.put(slot);
+                    Served::Stuck
+                })?,
+        };
+        let written = sealed.write_bytes();
+        (self.counters).add(Counter::WriteRequests, sealed.writes().into());
+        self.queue.push_data(sealed, is_long);
+        Ok(written)
     }
 
     #[inline(always)]
@@ -155,10 +173,6 @@ impl<H: Host> Scheduler<H> {
 
     pub(super) fn is_backlogged(&self) -> bool {
         self.lanes.is_backlogged()
-    }
-
-    pub(super) fn release(&mut self) {
-        self.lanes.release();
     }
 
     pub(super) fn clear(&mut self) {
@@ -211,11 +225,12 @@ impl<H: Host> Scheduler<H> {
 impl<H: Host> Link<H> {
     /// Takes a connection that has just become `ready`, if any, and sends all that is ready unless
     /// there is a `write` that may wait.
-    #[inline]
+    #[inline(never)]
     pub(super) fn offer(self: &Polled<H>, ready: Option<Arc<Connection<H>>>, write: Option<Write>) {
         self.offer_locked(&mut self.tx.lock(), ready, write);
     }
 
+    #[inline(always)]
     pub(super) fn offer_locked(
         self: &Polled<H>,
         tx: &mut Tx<H>,
@@ -230,9 +245,15 @@ impl<H: Host> Link<H> {
         if ready.is_some_and(|connection| tx.scheduler.lanes.push(connection).is_err()) {
             return self.fail(tx, fmt!("it has too many connections"));
         }
+        let was_holding = tx.hold.is_on();
         match write.map(|write| tx.hold.offer(&self.gathering, write, was_ready)) {
             Some(Verdict::Wait) => (),
-            Some(Verdict::WaitFor(period)) => self.schedule_in(period),
+            Some(Verdict::WaitFor(period)) => {
+                if !was_holding {
+                    self.connections.note_hold(true);
+                }
+                self.schedule_in(period)
+            }
             Some(Verdict::Flush) | None => self.flush(tx),
         }
     }
@@ -240,11 +261,20 @@ impl<H: Host> Link<H> {
     /// Sends all that is held.
     pub(super) fn flush(self: &Polled<H>, tx: &mut Tx<H>) {
         // With unread data, the next hold is about to set the timer anyway.
-        if tx.hold.end(&self.gathering) && !self.gathering.has_unread() {
+        if self.end_hold(tx) && !self.gathering.has_unread() {
             self.schedule_in(REAP_WITHIN);
         }
-        tx.scheduler.release();
         self.transmit(tx);
+    }
+
+    /// Lets all that is ready go with the next post. Returns whether anything was held.
+    pub(super) fn end_hold(&self, tx: &mut Tx<H>) -> bool {
+        tx.scheduler.lanes.release();
+        let was_holding = tx.hold.end(&self.gathering);
+        if was_holding {
+            self.connections.note_hold(false);
+        }
+        was_holding
     }
 
     /// Sends what was held for `task`, which has found nothing to read.

@@ -18,7 +18,10 @@ use crate::{
         table::MOST_CONNECTIONS, //
     },
     gather::hold::Hold,
-    host::Host,
+    host::{
+        Host,
+        Socket, //
+    },
     monitor::{
         Counter,
         Counters,
@@ -71,6 +74,12 @@ impl<H: Host> Receipt<H> {
         let data = None;
         Self { control, data }
     }
+}
+
+/// Who is to be called for a message that has ended, once the send lock is dropped.
+pub(crate) enum Ended<H: Host> {
+    Control(H::Receipt, Status),
+    Awaited(H::Socket),
 }
 
 /// What a round of polling knows before it turns to the sends.
@@ -255,7 +264,7 @@ impl<H: Host> Link<H> {
         self: &Polled<H>,
         batch: &mut Batch,
         outlook: Outlook,
-        receipts: &mut KVVec<(Receipt<H>, Status)>,
+        calls: &mut KVVec<Ended<H>>,
     ) -> usize {
         let tx = &mut *self.tx.lock();
         let mut count = 0;
@@ -265,7 +274,7 @@ impl<H: Host> Link<H> {
                 Ok(completions) => {
                     count = completions.len();
                     for completion in completions {
-                        self.complete(tx, completion, outlook.closing, receipts);
+                        self.complete(tx, completion, outlook.closing, calls);
                     }
                     self.tell_watchers(tx);
                 }
@@ -279,9 +288,10 @@ impl<H: Host> Link<H> {
         queue.polls_again = outlook.polls_again || count == BATCH;
         if tx.hold.is_on() && !self.is_timer_pending() {
             tx.hold.timed_out(&self.gathering);
-            tx.hold.end(&self.gathering);
-            tx.scheduler.release();
-        } else if outlook.closing || (outlook.arrived == 0 && count == 0) {
+            self.flush(tx);
+            return count;
+        }
+        if outlook.closing || (outlook.arrived == 0 && count == 0) {
             // No answer came, so stop counting on one.
             queue.await_all();
         }
@@ -297,7 +307,7 @@ impl<H: Host> Link<H> {
         tx: &mut Tx<H>,
         completion: ib::Completion,
         closing: bool,
-        receipts: &mut KVVec<(Receipt<H>, Status)>,
+        calls: &mut KVVec<Ended<H>>,
     ) {
         let Some(queue) = &mut tx.queue else { return };
         let Some((reported, status)) = queue.complete(completion) else {
@@ -308,9 +318,11 @@ impl<H: Host> Link<H> {
 
         let backlogged = tx.scheduler.is_backlogged();
         while let Some((slot, receipt)) = queue.reclaim(backlogged) {
-            // There is room for all that the device can hold.
-            let _ = receipts.push_within_capacity((receipt, status));
             tx.slots.put(slot);
+            if let Some(ended) = self.finish(receipt, status) {
+                // There is room for all that the device can hold.
+                let _ = calls.push_within_capacity(ended);
+            }
         }
         if status.is_success() {
             tx.succeeded = queue.finished;
@@ -321,14 +333,20 @@ impl<H: Host> Link<H> {
         }
     }
 
-    /// Tells a message's sender how it ended. Needs the poller's lock, and not the send lock.
-    #[inline]
-    pub(super) fn finish(&self, receipt: Receipt<H>, status: Status) {
-        match receipt.data {
-            Some((connection, mark)) => {
-                connection.completed(self, mark.filter(|_| status.is_success()))
-            }
-            None => self.host.sent(receipt.control, status),
+    #[inline(always)]
+    pub(super) fn finish(&self, receipt: Receipt<H>, status: Status) -> Option<Ended<H>> {
+        let Some((connection, mark)) = receipt.data else {
+            return Some(Ended::Control(receipt.control, status));
+        };
+        let mark = mark.filter(|_| status.is_success());
+        connection.completed(self, mark).map(Ended::Awaited)
+    }
+
+    /// Needs the poller's lock, and not the send lock.
+    pub(super) fn tell(&self, ended: Ended<H>) {
+        match ended {
+            Ended::Control(receipt, status) => self.host.sent(receipt, status),
+            Ended::Awaited(socket) => socket.progressed(),
         }
     }
 

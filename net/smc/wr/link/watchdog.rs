@@ -43,6 +43,9 @@ const PERIOD: Msecs = 1_000;
 /// What was not needed for this long is given back.
 const TRIM_AFTER: Delta = Delta::from_secs(2);
 
+/// A busy link can ask for many ticks, and not each is to visit all its connections.
+const INSPECT_AFTER: Delta = Delta::from_millis(500);
+
 /// 1.28 ms. When a shared ring runs out, the other links' peers try again long before a flood.
 const FLOOD_RNR_TIMER: u8 = 14;
 
@@ -54,6 +57,7 @@ pub(super) struct Watchdog<H: Host> {
     throttled: bool,
     /// The time of the last trim, and the completions until then.
     trimmed: (Instant<Monotonic>, u64),
+    inspected: Instant<Monotonic>,
 }
 
 impl<H: Host> Link<H> {
@@ -64,6 +68,7 @@ impl<H: Host> Link<H> {
             stall: None,
             throttled: false,
             trimmed: (Instant::now(), 0),
+            inspected: Instant::now(),
         };
         let watchdog = start_periodic!(watchdog, msecs_to_jiffies(PERIOD), "smc_wr::Watchdog")?;
         *link.watchdog.lock() = Some(watchdog);
@@ -137,6 +142,10 @@ impl<H: Host> Watchdog<H> {
     fn inspect(&mut self, sample: Sample) {
         let (then, completions) = self.trimmed;
         let trims = sample.now - then >= TRIM_AFTER;
+        if !trims && sample.now - self.inspected < INSPECT_AFTER {
+            return;
+        }
+        self.inspected = sample.now;
         let link = &self.link;
         let connections = link.connections.iter();
         let active = connections.filter(|c| c.inspect(link, trims));

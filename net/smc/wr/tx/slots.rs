@@ -16,6 +16,9 @@ use kernel::{
     prelude::*, //
 };
 
+/// Data of up to this size is copied into its slot, whose buffer then has 512 bytes.
+const COPIED_WRITE: usize = 512 - SHORT_MESSAGE;
+
 /// What a slot is for. A link has one each of the first three.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -67,7 +70,17 @@ impl<R> Indexed for Slot<R> {
 
 fn new_slot<R>(queue: &ib::MessageQueue<Label, R>, kind: Kind, index: usize) -> Result<Slot<R>> {
     let (index, class) = (index.try_into()?, Class::Short);
-    queue.message(kind.capacity(), Label { kind, index, class }, GFP_KERNEL)
+    let scratch = if kind == Kind::Shared {
+        COPIED_WRITE
+    } else {
+        0
+    };
+    queue.message_with_scratch(
+        kind.capacity(),
+        scratch,
+        Label { kind, index, class },
+        GFP_KERNEL,
+    )
 }
 
 /// The slots that are free.

@@ -10,6 +10,7 @@ use super::{
     State, //
 };
 use crate::{
+    conn::buffer::weight_of,
     gather::Task,
     host::{
         Host,
@@ -22,7 +23,6 @@ use kernel::{
         Chunk,
         Fragment, //
     },
-    page::PAGE_SIZE,
     prelude::*,
     sync::{
         atomic::Relaxed,
@@ -88,7 +88,7 @@ impl<H: Host> Connection<H> {
     #[inline]
     pub(crate) fn is_writable(&self, limits: Limits) -> bool {
         let most = limits.buffered - limits.buffered / 3;
-        if self.buffered.load(Relaxed) < most.min(limits.unsent / 2) {
+        if self.buffered.load(Relaxed) < most.min(limits.unsent / 2).into() {
             return true;
         }
         let state = self.state.lock();
@@ -152,9 +152,9 @@ impl<H: Host> Connection<H> {
         let large = Chunk::new(wanted.min(LARGEST_CHUNK) as u32, GFP_NOWAIT);
         if let Some(chunk) = large
             .ok()
-            .filter(|chunk| socket.charge(pages(chunk), false))
+            .filter(|chunk| socket.charge(weight_of(chunk.room()), false))
         {
-            let pages = pages(&chunk);
+            let pages = weight_of(chunk.room());
             return Ok(Some((chunk, pages)));
         }
         let page = Chunk::new(1, GFP_KERNEL)?;
@@ -166,14 +166,15 @@ impl<H: Host> Connection<H> {
         Ok(None)
     }
 
-    /// Takes `pages` as they are, of the `len` bytes that are left of a write. Sleeps.
+    /// Takes `runs` of that `weight` as they are, of the `len` bytes that are left of a write.
     ///
-    /// Returns how many bytes it took. It keeps `notice` until it needs none of them.
+    /// Returns how many bytes it took. It keeps `notice` until it needs none of them. Sleeps.
     pub(crate) fn lend(
         self: &Arc<Self>,
         len: usize,
         intent: Intent,
-        pages: impl ExactSizeIterator<Item = Fragment>,
+        weight: u32,
+        runs: impl Iterator<Item = Fragment>,
         notice: Option<Notice<H>>,
     ) -> Result<u32> {
         let mut state = self.state.lock();
@@ -183,7 +184,7 @@ impl<H: Host> Connection<H> {
         }
         let is_needy = state.is_needy();
         drop(state);
-        let mut unused = u32::try_from(pages.len())?;
+        let mut unused = weight;
         let is_charged = socket.charge(unused, is_needy);
 
         let mut state = self.state.lock();
@@ -197,14 +198,17 @@ impl<H: Host> Connection<H> {
             return self.refuse(state, Ok(0));
         }
         let mut taken = 0;
-        for page in pages.take(unused as usize) {
-            let size = page.size();
+        for run in runs {
+            let size = run.size();
+            let Some(left) = unused.checked_sub(weight_of(size)) else {
+                break;
+            };
             if state.room(intent.limits) == 0
-                || state.transport.sender.buffer.append_lent(page).is_err()
+                || state.transport.sender.buffer.append_lent(run).is_err()
             {
                 break;
             }
-            (taken, unused) = (taken + size, unused - 1);
+            (taken, unused) = (taken + size, left);
         }
         if unused != 0 {
             socket.uncharge(unused);
@@ -231,7 +235,7 @@ impl<H: Host> Connection<H> {
     }
 
     /// Decides when the bytes that were just added go. The write `has_rest` if more are to come.
-    #[inline]
+    #[inline(always)]
     fn commit(self: &Arc<Self>, mut guard: Guard<'_, H>, intent: Intent, has_rest: bool) {
         let state = &mut *guard;
         self.account(state);
@@ -249,8 +253,8 @@ impl<H: Host> Connection<H> {
             return;
         };
         // The peer reads one half of its RMB while we fill the other.
-        let is_plenty = sendable >= PORTION.min(plenty).min(sender.ring().size() / 2)
-            || sendable + sender.corked() < sender.unsent();
+        let is_plenty =
+            sendable >= PORTION.min(plenty).min(sender.ring().size() / 2) || sender.is_held_up();
         if sendable == 0 || (has_rest && !is_plenty) {
             return;
         }
@@ -262,8 +266,4 @@ impl<H: Host> Connection<H> {
             self.offer(guard, write);
         }
     }
-}
-
-fn pages(chunk: &Chunk) -> u32 {
-    chunk.room() / PAGE_SIZE as u32
 }
