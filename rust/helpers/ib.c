@@ -123,8 +123,12 @@ static __always_inline void ib_for_each_folio(struct page *page, u32 offset,
 					      u32 len,
 					      void (*change)(struct folio *))
 {
-	struct page *last = page + (offset + max(len, 1) - 1) / PAGE_SIZE;
+	struct page *last;
 
+	if (likely(offset + len <= PAGE_SIZE))
+		return change(page_folio(page));
+
+	last = page + (offset + len - 1) / PAGE_SIZE;
 	page += offset / PAGE_SIZE;
 	do {
 		struct folio *folio = page_folio(page);

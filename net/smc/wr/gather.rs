@@ -129,7 +129,7 @@ impl Gathering {
     }
 
     /// Notes a write that may wait for `period`. One that `has_more` says so itself.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wrote(
         &self,
         rhythm: &mut Rhythm,

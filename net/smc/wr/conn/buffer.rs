@@ -38,6 +38,8 @@ impl Extent {
 /// Dropping a notice `N` tells a program that the pages that it lent are its own again.
 pub(crate) struct Buffer<N> {
     extents: Deque<Extent>,
+    /// The index that was last looked up.
+    found: usize,
     end: Position,
     /// Where the last bytes that were lent end.
     lent_end: Position,
@@ -58,6 +60,7 @@ impl<N> Buffer<N> {
         extents.resize(FEWEST_EXTENTS, GFP_KERNEL)?;
         Ok(Self {
             extents,
+            found: 0,
             end: 0,
             lent_end: 0,
             notices: Deque::new(),
@@ -137,9 +140,9 @@ impl<N> Buffer<N> {
         self.lent_end > position
     }
 
-    /// Returns the fragment that has the byte at `position`, and where that is in it.
-    #[inline]
-    pub(crate) fn find(&self, position: Position) -> Option<(&Fragment, u32)> {
+    /// Returns the index of the extent that has the byte at `position`.
+    #[inline(never)]
+    fn search(&self, position: Position) -> usize {
         let (mut low, mut high) = (0, self.extents.len());
         while high - low > 1 {
             let middle = low.midpoint(high);
@@ -148,7 +151,25 @@ impl<N> Buffer<N> {
                 _ => high = middle,
             }
         }
-        let extent = self.extents.get(low)?;
+        low
+    }
+
+    /// Returns the fragment that has the byte at `position`, and where that is in it.
+    ///
+    /// It is quickest when the stream is gone through in order.
+    #[inline]
+    pub(crate) fn find(&mut self, position: Position) -> Option<(&Fragment, u32)> {
+        let has_it = |index| {
+            let extent = self.extents.get(index);
+            extent.is_some_and(|extent| (extent.start..extent.end()).contains(&position))
+        };
+        if !has_it(self.found) {
+            self.found = match has_it(self.found + 1) {
+                true => self.found + 1,
+                false => self.search(position),
+            };
+        }
+        let extent = self.extents.get(self.found)?;
         Some((&extent.bytes, position.checked_sub(extent.start)? as u32))
     }
 
@@ -169,6 +190,7 @@ impl<N> Buffer<N> {
                 Some(extent) => self.freed += extent.weight,
                 None => break,
             }
+            self.found = self.found.saturating_sub(1);
         }
         while self.notices.pop_if(|&(end, _)| end <= position).is_some() {}
     }

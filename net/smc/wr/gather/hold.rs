@@ -24,7 +24,7 @@ const PATIENCE_PER_ANSWER: u32 = 2;
 pub(crate) const WORTH_WAITING: u32 = 5;
 
 /// How often the timer is put off while writes keep coming.
-pub(crate) const MOST_EXTENSIONS: u32 = 4;
+pub(crate) const MOST_EXTENSIONS: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -48,6 +48,11 @@ pub(crate) struct Hold {
 impl Hold {
     pub(crate) fn is_on(&self) -> bool {
         self.periods != 0
+    }
+
+    /// Returns whether another hold is likely to follow this one at once.
+    pub(crate) fn has_sequel(&self, shared: &Gathering) -> bool {
+        self.answers > 1 && shared.has_unread()
     }
 
     fn awaits_answers(&self, shared: &Gathering) -> bool {

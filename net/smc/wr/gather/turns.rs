@@ -23,8 +23,9 @@ const ENTRIES: u32 = 64;
 /// After this long without a write, the next one goes at once.
 pub(crate) const QUIET: Delta = Delta::from_millis(1);
 
-/// How many writes go at once after the first wrong guess, and after many.
-const LEAST_DISTRUST: u32 = 16;
+/// A wrong guess doubles a task's distrust and adds this, and each other guess takes one off. So it
+/// stays low for a task that is only preempted now and then.
+const DISTRUST_STEP: u32 = 16;
 const MOST_DISTRUST: u32 = 2048;
 
 /// A task's ID.
@@ -39,7 +40,7 @@ struct Habit {
     writes: Atomic<u32>,
     last: Atomic<u32>,
     usual: Atomic<u32>,
-    /// How many more guesses are not acted on, and how many that was at first.
+    /// How many more guesses are not acted on.
     ignored: Atomic<u32>,
     distrust: Atomic<u32>,
     wrote_at: Atomic<i64>,
@@ -136,9 +137,9 @@ impl Turns {
     /// Notes that the task's data has waited for writes that did not come.
     pub(crate) fn disappointed(&self, task: Task) {
         if let Some(habit) = self.own(task) {
-            let distrust = MOST_DISTRUST.min(habit.distrust.load(Relaxed) * 2 + LEAST_DISTRUST);
+            let distrust = MOST_DISTRUST.min(habit.distrust.load(Relaxed) * 2 + DISTRUST_STEP);
             habit.distrust.store(distrust, Relaxed);
-            habit.ignored.store(distrust, Relaxed);
+            habit.ignored.store(distrust - DISTRUST_STEP, Relaxed);
         }
     }
 }

@@ -260,8 +260,9 @@ impl<H: Host> Link<H> {
 
     /// Sends all that is held.
     pub(super) fn flush(self: &Polled<H>, tx: &mut Tx<H>) {
-        // With unread data, the next hold is about to set the timer anyway.
-        if self.end_hold(tx) && !self.gathering.has_unread() {
+        // A sequel is about to set the timer anyway.
+        let has_sequel = tx.hold.has_sequel(&self.gathering);
+        if self.end_hold(tx) && !has_sequel {
             self.schedule_in(REAP_WITHIN);
         }
         self.transmit(tx);
