@@ -104,7 +104,7 @@ int smc_wr_conn_write(struct smc_sock *smc, struct msghdr *msg, bool is_corked);
 #define smc_wr_conn_push(conn)		smc_wr_rs_conn_push((conn)->wr)
 #define smc_wr_conn_unsent(conn)	smc_wr_rs_conn_unsent((conn)->wr)
 #define smc_wr_conn_outstanding(conn)	smc_wr_rs_conn_outstanding((conn)->wr)
-#define smc_wr_conn_is_delivered(conn)	smc_wr_rs_conn_is_delivered((conn)->wr)
+#define smc_wr_conn_finish(conn)	smc_wr_rs_conn_finish((conn)->wr)
 #define smc_wr_conn_is_quiet(conn)	smc_wr_rs_conn_is_quiet((conn)->wr)
 
 /* Requires send_lock. */

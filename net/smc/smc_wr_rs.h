@@ -250,7 +250,7 @@ void smc_wr_rs_conn_state(struct smc_wr_rs_conn *conn, struct smc_wr_conn_state 
 /* After a "not yet" from one of these, smc_wr_glue_progressed() is called. */
 bool smc_wr_rs_conn_is_writable(struct smc_wr_rs_conn *conn, u32 most_buffered,
 				u32 most_unsent);
-bool smc_wr_rs_conn_is_delivered(struct smc_wr_rs_conn *conn);
+bool smc_wr_rs_conn_finish(struct smc_wr_rs_conn *conn);
 bool smc_wr_rs_conn_is_quiet(struct smc_wr_rs_conn *conn);
 u32 smc_wr_rs_conn_outstanding(struct smc_wr_rs_conn *conn);
 

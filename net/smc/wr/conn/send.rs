@@ -166,6 +166,10 @@ impl<N> Sender<N> {
         self.move_ceiling();
     }
 
+    pub(crate) fn is_ending(&self) -> bool {
+        self.ending != Flags::NONE
+    }
+
     fn move_ceiling(&mut self) {
         let credit = self.read + self.ring.size();
         self.ceiling = credit.min(self.last).min(self.urgent.unwrap_or(credit));
@@ -224,7 +228,12 @@ impl<N> Sender<N> {
     pub(crate) fn announce(&mut self) -> (Mark, Flags) {
         let position = self.posted;
         let before = core::mem::replace(&mut self.announced, position);
-        let ending = self.ending.when(position >= self.last);
+        let ending = match position >= self.last {
+            true if position == self.buffer.end() => self.ending,
+            // A stream that is cut short must not look whole.
+            true => self.ending & Flags::GONE,
+            false => Flags::NONE,
+        };
         self.has_said_gone |= ending.has(Flags::GONE);
         self.last_sent += 1;
         let flags = Flags::BLOCKED.when(position - self.read == self.ring.size())

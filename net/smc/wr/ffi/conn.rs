@@ -243,7 +243,7 @@ calls! {
     fn smc_wr_rs_conn_push(conn) = conn.push();
     fn smc_wr_rs_conn_tell(conn, ending: u8) = conn.tell(Flags(ending.into()));
     fn smc_wr_rs_conn_pause(conn, task: u32) = conn.pause(task);
-    fn smc_wr_rs_conn_is_delivered(conn) -> bool = conn.is_delivered();
+    fn smc_wr_rs_conn_finish(conn) -> bool = conn.finish();
     fn smc_wr_rs_conn_is_quiet(conn) -> bool = conn.is_quiet();
     fn smc_wr_rs_conn_outstanding(conn) -> u32 = conn.outstanding() as u32;
     fn smc_wr_rs_conn_unsent(conn) -> u32 = conn.look(|it| it.sender.unsent()) as u32;

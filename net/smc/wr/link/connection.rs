@@ -291,6 +291,19 @@ impl<H: Host> Connection<H> {
         }
     }
 
+    /// Ends the stream, and returns whether the peer has all the data.
+    ///
+    /// Until it has, we may not say that we are gone, or a failover could not write that again. So
+    /// that its reader need not wait for that, it is told that no more will come.
+    pub(crate) fn finish(self: &Arc<Self>) -> bool {
+        self.send(|transport| {
+            if transport.sender.undelivered() != 0 && !transport.sender.is_ending() {
+                transport.tell(Flags::DONE_WRITING);
+            }
+        });
+        self.is_delivered()
+    }
+
     /// Returns whether the peer has all the data.
     pub(crate) fn is_delivered(&self) -> bool {
         let state = self.state.lock();
