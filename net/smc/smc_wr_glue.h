@@ -31,6 +31,19 @@ void smc_wr_peer_closed(struct smc_sock *smc);
 int smc_wr_rmb_size(struct smc_sock *smc);
 void smc_wr_rmb_release(struct smc_sock *smc);
 
+/* Whether a connection's peer is still there; see smc_wr_watch.c */
+void smc_wr_watch_start(struct smc_sock *smc);
+void smc_wr_watch_options(struct smc_sock *smc);
+void smc_wr_watch_look(struct smc_sock *smc, bool sending);
+bool smc_wr_watch_is_overdue(struct smc_sock *smc);
+void smc_wr_watch_stop(struct smc_sock *smc);
+
+static inline void smc_wr_watch_send(struct smc_sock *smc)
+{
+	if (unlikely(smc->watch.look_on_send))
+		smc_wr_watch_look(smc, true);
+}
+
 int smc_wr_tx_get_llc_slot(struct smc_link *link, smc_wr_tx_handler handler,
 			   struct smc_wr_buf **wr_buf,
 			   struct smc_wr_tx_pend_priv **priv);

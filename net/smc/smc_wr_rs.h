@@ -132,6 +132,48 @@ struct smc_wr_peer_record {
 	u32 closed_short;
 };
 
+/* What wr/watch.rs remembers of a connection. Times are in ms, and 0 is never. */
+struct smc_wr_watch_state {
+	u64 acked;
+	u64 heard;
+	u64 probed;
+	u64 waiting_since;
+	u64 asked_for_data;
+	u64 asked_when_idle;
+};
+
+/* A connection as it is now, and its options. A keep_idle of 0 is no keepalive. */
+struct smc_wr_watch_sample {
+	u64 now;
+	u64 heard;
+	u64 active;
+	u64 acked;
+	u32 user_timeout;
+	u32 keep_idle;
+	u32 keep_interval;
+	u32 keep_count;
+	bool has_unacked;
+};
+
+struct smc_wr_watch_plan {
+	u32 pause_ms;	/* until the next look, or 0 for none */
+	bool look_on_send;
+	bool probe;
+	bool overdue;
+	bool timed_out;
+};
+
+/* Under the socket's lock, but for the doubt and @hurried */
+struct smc_wr_watch {
+	bool look_on_send;
+	bool running;
+	bool hurried;
+	bool in_doubt;
+	u32 acked_at_doubt;
+	struct smc_wr_watch_state state;
+	struct delayed_work work;
+};
+
 enum smc_wr_link_status {
 	SMC_WR_LINK_SENDABLE,
 	SMC_WR_LINK_TERMINATING,
@@ -211,11 +253,16 @@ void smc_wr_rs_rmb_grant(struct smc_wr_rs_peers *peers,
 void smc_wr_rs_rmb_release(struct smc_wr_rs_peers *peers,
 			   struct smc_wr_rmb_grant *grant, u64 bytes, u32 peak);
 
+void smc_wr_rs_watch_look(struct smc_wr_watch_state *state,
+			  const struct smc_wr_watch_sample *sample,
+			  struct smc_wr_watch_plan *plan);
+
 /* Implemented in C */
 enum smc_wr_link_status smc_wr_glue_status(struct smc_link *link);
 void smc_wr_glue_link_down(struct smc_link *link);
 void smc_wr_glue_probe_spares(struct smc_link *link);
 bool smc_wr_glue_heard_spare(struct smc_link *link, u32 msecs);
+void smc_wr_glue_doubt_peer(struct smc_link *link);
 void smc_wr_glue_settings(struct smc_wr_settings *settings);
 bool smc_wr_glue_short_conns_on_tcp(void);
 void smc_wr_glue_received(struct smc_link *link,

@@ -187,6 +187,10 @@ PLANS = {
         programs=_on("mlx5", "test_close", "test_memory") + _on("rxe", "power_off up"),
         layer="c",
     ),
+    "alive": replace(CLOSING, programs=_on("mlx5", "test_alive")),
+    "alive-rest": replace(
+        CLOSING, programs=_on("rxe", "test_alive") + _on_smcd("dibs-lo", "test_alive")
+    ),
     "smcd": replace(
         CLOSING,
         programs=_on_smcd("dibs-lo", "test_close reset server_left", "test_parity options")

@@ -19,6 +19,7 @@ mod monitor;
 mod peer;
 mod rmb;
 mod tx;
+mod watch;
 
 use crate::{
     device::{

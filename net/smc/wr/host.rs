@@ -54,6 +54,9 @@ pub(crate) trait Host: Send + Sync + 'static {
     /// Returns whether another link of the group has received anything in the last `time`.
     fn has_heard_spare(&self, time: Delta) -> bool;
 
+    /// A completion is owed. If the peer's host has restarted, only its TCP will say so.
+    fn doubt_peer(&self) {}
+
     fn settings(&self) -> Settings;
 
     /// Called in any context. It must cost nothing while nobody is tracing.

@@ -4,8 +4,8 @@
 //!
 //! It owns each [`link`]'s queues. [`tx`] hands out send slots and posts them, [`rx`] dispatches
 //! received messages, [`poll`] drives both from NAPI, and [`monitor`] counts. [`peer`] knows
-//! which connections are better off on TCP. Only [`ffi`] is unsafe, and only it knows that the rest
-//! of SMC is C; the others see that as a [`host::Host`].
+//! which connections are better off on TCP, and [`watch`] which have timed out. Only [`ffi`] is
+//! unsafe, and only it knows that the rest of SMC is C; the others see that as a [`host::Host`].
 //!
 //! Documentation/networking/smc-wr/architecture.rst has the lock order and the contexts.
 
@@ -27,6 +27,8 @@ mod poll;
 mod rx;
 #[forbid(unsafe_code)]
 mod tx;
+#[forbid(unsafe_code)]
+mod watch;
 
 #[cfg(CONFIG_SMC_WR_KUNIT_TEST)]
 #[forbid(unsafe_code)]

@@ -18,6 +18,7 @@ mod shipping {
     pub(crate) mod poll;
     pub(crate) mod rx;
     pub(crate) mod tx;
+    pub(crate) mod watch;
 }
 
 mod fuzz;
@@ -30,6 +31,7 @@ mod rig;
 mod rmbs;
 mod timing;
 mod traffic;
+mod watches;
 mod witness;
 
 use kernel::model::{
@@ -114,6 +116,7 @@ const CHECKS: &[(&str, Method)] = &[
     ("rmb-idle-crowd", Seeded(20, rmbs::idle_crowd)),
     ("rmb-learning", Seeded(20, rmbs::learning)),
     ("rmb-any-order", Seeded(10, rmbs::any_order)),
+    ("watch-outage", Seeded(2000, watches::outage)),
 ];
 
 /// The runs that have begun.

@@ -7,7 +7,7 @@ mod render;
 use crate::{
     error::{Context, Error, Exit, Result},
     kernel::{
-        diag::{self, Bytes, Connection, Mode},
+        diag::{self, Connection, Mode},
         namespace,
         process::{self, Process},
         smc::Smc,
@@ -16,13 +16,10 @@ use crate::{
     output,
 };
 use clap::ArgMatches;
-use nix::unistd::geteuid;
-use std::{collections::HashMap, ffi::OsString, ops::RangeInclusive, rc::Rc};
+use std::{collections::HashMap, ffi::OsString, rc::Rc};
 
 /// The kernel keeps this much of a process's name.
 const NAME_LENGTH: usize = 15;
-/// What an end sends in a handshake, from the shortest accept to a long proposal and a confirm.
-const HANDSHAKE_BYTES: RangeInclusive<u64> = 68..=1024;
 
 struct Row {
     /// Unless it is ours.
@@ -49,30 +46,6 @@ fn connections() -> Result<Vec<Connection>> {
     Ok(all)
 }
 
-fn sees_every_process() -> bool {
-    geteuid().is_root() && namespace::sees_all_processes()
-}
-
-/// Whether the link groups have connections that no row stands for.
-fn has_unlisted(rows: &[Row]) -> bool {
-    let groups = Smc::require().and_then(|smc| smc.groups());
-    let all: u64 = groups.iter().flatten().map(|g| g.connections).sum();
-    all > rows.iter().filter(|r| r.connection.link.is_some()).count() as u64
-}
-
-/// The kernel stops listing an SMC socket at its close, but keeps the TCP socket inside it. That
-/// has an inode, unlike a closed one, yet no process, and has carried nothing but a handshake.
-fn is_inside_of_closed(row: &Row) -> bool {
-    let connection = &row.connection;
-    let is_handshake = |b: Bytes| {
-        [b.sent, b.received]
-            .iter()
-            .all(|n| HANDSHAKE_BYTES.contains(n))
-    };
-    let is_the_kernels = connection.inode != 0 && row.holders.is_empty();
-    is_plain_tcp(connection) && is_the_kernels && connection.bytes.is_some_and(is_handshake)
-}
-
 /// Also returns whether they are all that was asked for.
 fn rows(all_namespaces: bool) -> Result<(Vec<Row>, bool)> {
     let (mut found, mut complete) = (vec![(None, connections()?)], true);
@@ -93,25 +66,18 @@ fn rows(all_namespaces: bool) -> Result<(Vec<Row>, bool)> {
             connection,
         }));
     }
-    if sees_every_process() && has_unlisted(&rows) {
-        for row in rows.iter_mut().filter(|row| is_inside_of_closed(row)) {
-            let connection = &mut row.connection;
-            connection.mode = Mode::Closing;
-            (connection.bytes, connection.buffer_bytes) = (None, None);
-        }
-    }
     rows.retain(|row| !row.holders.is_empty() || !is_plain_tcp(&row.connection));
     Ok((rows, complete))
 }
 
 /// A table of at most `limit` of the SMC-R connections on those devices, as far as we may see.
-/// One that is in its handshake or closing names no device, and may be on any.
+/// One at the start of its handshake or the end of its close names no device, and may be on any.
 pub fn on_devices(devices: &[Name], limit: usize) -> String {
     let mut rows = rows(true).map(|(rows, _)| rows).unwrap_or_default();
     rows.retain(|row| {
         let link = row.connection.link.as_ref();
-        link.is_some_and(|link| devices.contains(&link.device))
-            || matches!(row.connection.mode, Mode::Handshake | Mode::Closing)
+        let may_be_on_any = matches!(row.connection.mode, Mode::Handshake | Mode::Closing);
+        link.map_or(may_be_on_any, |link| devices.contains(&link.device))
     });
     let more = match rows.len().saturating_sub(limit) {
         0 => String::new(),

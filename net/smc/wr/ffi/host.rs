@@ -133,6 +133,11 @@ impl Host for Owner {
         unsafe { bindings::smc_wr_glue_heard_spare(self.link, msecs) }
     }
 
+    fn doubt_peer(&self) {
+        // SAFETY: The link is valid.
+        unsafe { bindings::smc_wr_glue_doubt_peer(self.link) };
+    }
+
     fn settings(&self) -> Settings {
         let mut raw = bindings::smc_wr_settings::default();
         // SAFETY: The pointer is valid for writing.

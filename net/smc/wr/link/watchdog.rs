@@ -100,6 +100,9 @@ impl<H: Host> Tick for Watchdog<H> {
         drop(tx);
 
         let host = &self.link.host;
+        if self.stall.is_some() {
+            host.doubt_peer();
+        }
         if let Some(time) = self.stall.as_mut().and_then(|s| s.overdue(host, sample)) {
             let mut tx = self.link.tx.lock();
             tx.counters.count(Counter::SendStalls);

@@ -39,6 +39,7 @@ const SMC_CONNINFO: u16 = 1;
 const SMC_LGRINFO: u16 = 2;
 const SMC_FALLBACK: u16 = 5;
 const SMC_BYTES: u16 = 6;
+const SMC_ORPHAN: u16 = 7;
 
 // `struct inet_diag_msg`, its attributes, and `struct tcp_info`.
 const TCP_INODE: usize = 68;
@@ -160,7 +161,9 @@ fn link_end(info: &[u8]) -> Option<LinkEnd> {
 }
 
 fn parse_smc(reply: &[u8], listening: &HashSet<u16>) -> Option<Connection> {
+    let attributes = Attributes(reply.get(SMC_REPLY_SIZE..)?.to_vec());
     let mode = match (*reply.get(STATE)?, *reply.get(SMC_MODE)?) {
+        (_, 0 | 2) if attributes.nests(SMC_ORPHAN).next().is_some() => Mode::Closing,
         (SMC_CLOSED, _) => return None,
         (SMC_LISTEN, _) => return bare_connection(reply, Mode::Listen, count(reply, SMC_INODE)?),
         (_, 1) => Mode::Tcp,
@@ -169,7 +172,6 @@ fn parse_smc(reply: &[u8], listening: &HashSet<u16>) -> Option<Connection> {
         _ => Mode::SmcR,
     };
     let mut connection = bare_connection(reply, mode, count(reply, SMC_INODE)?)?;
-    let attributes = Attributes(reply.get(SMC_REPLY_SIZE..)?.to_vec());
     if mode == Mode::Tcp {
         let &[ours, theirs] = attributes.words(SMC_FALLBACK).first_chunk()?;
         let accepted = listening.contains(&connection.local.port());
@@ -218,13 +220,13 @@ fn dump(head: &[u8]) -> io::Result<Vec<Vec<u8>>> {
 /// Those of `AF_SMC` and `IPPROTO_SMC`, whether or not they fell back.
 pub fn smc_connections() -> io::Result<Vec<Connection>> {
     let mut sockets = smc_sockets()?;
-    sockets.retain(|socket| socket.mode != Mode::Listen);
+    sockets.retain(|socket| Mode::OPEN.contains(&socket.mode));
     Ok(sockets)
 }
 
-/// The same, and the listeners.
+/// The same, the listeners, and those that are closing, which a stock kernel does not list.
 pub fn smc_sockets() -> io::Result<Vec<Connection>> {
-    let wanted = extensions(&[SMC_CONNINFO, SMC_LGRINFO, SMC_BYTES]);
+    let wanted = extensions(&[SMC_CONNINFO, SMC_LGRINFO, SMC_BYTES, SMC_ORPHAN]);
     let replies = dump(&[AF_SMC, 0, 0, wanted])?;
     let listeners = replies.iter().filter(|r| r.get(STATE) == Some(&SMC_LISTEN));
     let ports = listeners.filter_map(|reply| field(reply, LOCAL_PORT));

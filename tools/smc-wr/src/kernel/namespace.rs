@@ -49,7 +49,7 @@ pub fn is_initial() -> bool {
 }
 
 /// Whether we are in the first PID namespace.
-pub fn sees_all_processes() -> bool {
+fn sees_all_processes() -> bool {
     fs::metadata("/proc/self/ns/pid").map_or(true, |file| file.ino() == INITIAL_PIDS)
 }
 
@@ -74,6 +74,13 @@ pub fn in_initial<T: Send>(open: impl Fn() -> io::Result<T> + Sync) -> io::Resul
         return open();
     }
     of_process(1, open)?
+}
+
+/// The numbers of the namespaces that have a name or a process, if we can see them all.
+pub fn living() -> Option<HashSet<u64>> {
+    let others = tour(id);
+    let ids = others.results.into_iter().map(|(_, id)| id);
+    (others.complete && sees_all_processes()).then(|| ids.chain([id()]).collect())
 }
 
 /// What some work gave in each of the other namespaces.

@@ -42,7 +42,14 @@ fn sockets(ids: &[u32]) -> Result<(Vec<SocketAddr>, Vec<SocketAddr>)> {
         .iter()
         .find_map(|&id| namespace::of_process(id, list).ok())
     {
-        Some((smc, tcp)) => Ok((addresses(smc)?, addresses(tcp)?)),
+        Some((smc, mut tcp)) => {
+            // The TCP socket inside an SMC listener has the same inode.
+            let outer: HashSet<_> = smc.iter().flatten().map(|socket| socket.inode).collect();
+            if let Ok(tcp) = &mut tcp {
+                tcp.retain(|socket| !outer.contains(&socket.inode));
+            }
+            Ok((addresses(smc)?, addresses(tcp)?))
+        }
         None => Ok(Default::default()),
     }
 }

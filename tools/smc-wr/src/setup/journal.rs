@@ -135,6 +135,20 @@ impl Journal {
         matches!(change, Change::Eid(_)) && self.entries.iter().any(elsewhere)
     }
 
+    /// Takes over the EIDs of deleted namespaces, which can no longer undo their set-up.
+    pub fn adopt_eids(&mut self) {
+        let Some(living) = namespace::living() else {
+            return;
+        };
+        for (owner, change) in std::mem::take(&mut self.entries) {
+            let is_abandoned = matches!(change, Change::Eid(_)) && !living.contains(&owner);
+            let entry = (if is_abandoned { self.namespace } else { owner }, change);
+            if !self.entries.contains(&entry) {
+                self.entries.push(entry);
+            }
+        }
+    }
+
     pub fn record(&mut self, change: &Change) -> Result<()> {
         let entry = (self.namespace, change.clone());
         if !self.entries.contains(&entry) {

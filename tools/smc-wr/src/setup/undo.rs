@@ -31,6 +31,7 @@ fn scope(journal: &Journal, displaced: &Journal) -> Result<Scope> {
 fn remove_all(journal: &mut Journal, smc: Option<&Smc>, dry_run: bool) -> Result<()> {
     let mut displaced = Journal::displaced()?;
     let verb = if dry_run { "would remove" } else { "removed" };
+    journal.adopt_eids();
     let (changes, mut changed) = (journal.ours(), false);
     for ended in switch::take_back(dry_run)? {
         changed = true;

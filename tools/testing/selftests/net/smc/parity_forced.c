@@ -10,18 +10,6 @@ static void protocol_is_named(void)
 	SEE(get_option(new_ends().server, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP);
 }
 
-static void tcp_counts_no_payload(void)
-{
-	struct ends e = new_ends();
-	struct tcp_info info;
-	socklen_t size = sizeof(info);
-
-	NEED(send(e.client, stream, 8 * KIB, 0));
-	settle();
-	NEED(getsockopt(e.server, IPPROTO_TCP, TCP_INFO, &info, &size));
-	SEE(info.tcpi_bytes_received >= 8 * KIB);
-}
-
 static void data_has_no_timestamps(void)
 {
 	char byte, control[64];
@@ -75,8 +63,7 @@ static void one_connection_for_a_socket(void)
 	SEE(connect_to(e.client, local_port(e.listener)));
 }
 
-/* The server's TCP hears nothing more, so the client's probes go unanswered. */
-static void tcp_options_act_on_tcp(void)
+static void filter_sees_no_data(void)
 {
 	struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
 	struct sock_fprog filter = { 1, &drop };
@@ -84,12 +71,7 @@ static void tcp_options_act_on_tcp(void)
 
 	settle();
 	NEED(setsockopt(e.server, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)));
-	NEED(set_option(e.client, IPPROTO_TCP, TCP_KEEPIDLE, 1));
-	NEED(set_option(e.client, IPPROTO_TCP, TCP_KEEPINTVL, 1));
-	NEED(set_option(e.client, IPPROTO_TCP, TCP_KEEPCNT, 1));
-	NEED(set_option(e.client, SOL_SOCKET, SO_KEEPALIVE, 1));
-	sleep_ms(3000);
-	SEE(say(e.client, "heard"));
+	NEED(say(e.client, "heard"));
 	SEE_DATA(e.server);
 }
 
@@ -102,13 +84,12 @@ static void no_repair_mode(void)
 
 const struct parity_case forced_cases[] = {
 	FORCED(protocol_is_named, "0"),
-	FORCED(tcp_counts_no_payload, "0"),
 	FORCED(data_has_no_timestamps, "0"),
 	FORCED(buffers_are_fixed, "0"),
 	FORCED(one_urgent_byte_at_a_time, "a b"),
 	FORCED(urgent_byte_keeps_its_place, "a b"),
 	FORCED(one_connection_for_a_socket, "EISCONN"),
-	FORCED(tcp_options_act_on_tcp, "5 heard"),
+	FORCED(filter_sees_no_data, "heard"),
 	FORCED(no_repair_mode, "EOPNOTSUPP"),
 	{}
 };

@@ -162,6 +162,35 @@ static void states_and_queue_in_tcp_info(void)
 	SEE(info_of(e.client).tcpi_state);
 }
 
+/* By differences, since a connection that was declined has carried that too. */
+static void data_in_tcp_info(void)
+{
+	struct ends e = new_ends();
+	struct tcp_info sender, receiver;
+
+	sleep_ms(1000);
+	sender = info_of(e.client);
+	receiver = info_of(e.server);
+	SEE(sender.tcpi_last_data_sent > 900);
+	NEED(send(e.client, stream, 8 * KIB, 0));
+	NEED(shutdown(e.client, SHUT_WR));
+	sleep_ms(300);
+	SEE(info_of(e.client).tcpi_bytes_sent - sender.tcpi_bytes_sent);
+	SEE(info_of(e.client).tcpi_bytes_acked - sender.tcpi_bytes_acked);
+	SEE(info_of(e.client).tcpi_data_segs_out > sender.tcpi_data_segs_out);
+	SEE(info_of(e.client).tcpi_last_data_sent < 900);
+	SEE(info_of(e.client).tcpi_unacked);
+	SEE(info_of(e.server).tcpi_bytes_received - receiver.tcpi_bytes_received);
+	SEE(info_of(e.server).tcpi_data_segs_in > receiver.tcpi_data_segs_in);
+	SEE(info_of(e.server).tcpi_last_data_recv < 900);
+	SEE(info_of(e.server).tcpi_last_data_sent > 900);
+
+	while (send(e.server, stream, 64 * KIB, MSG_DONTWAIT) > 0)
+		;
+	sleep_ms(300);
+	SEE(info_of(e.server).tcpi_notsent_bytes == ask(e.server, SIOCOUTQNSD));
+}
+
 static void bound_to_a_device(void)
 {
 	int first = new_socket(SERVER), second = new_socket(SERVER);
@@ -213,6 +242,7 @@ const struct parity_case option_cases[] = {
 	CASE(options_of_other_sizes),
 	CASE(keepalive_probes),
 	CASE(states_and_queue_in_tcp_info),
+	CASE(data_in_tcp_info),
 	CASE(bound_to_a_device),
 	CASE(queue_lengths),
 	CASE(ioctls_about_devices),

@@ -153,6 +153,46 @@ static const char *do_try_recv(struct end *end, const char *unused)
 	return outcome(recv(end->fd, &(char){ 0 }, 1, MSG_DONTWAIT | MSG_PEEK));
 }
 
+static void limit_blocking(const struct end *end, int option)
+{
+	struct timeval patience = { .tv_sec = PATIENCE_MS / 1000 };
+
+	if (setsockopt(end->fd, SOL_SOCKET, option, &patience, sizeof(patience)))
+		err(1, "cannot set a time-out");
+}
+
+static const char *do_block_recv(struct end *end, const char *unused)
+{
+	ssize_t got;
+
+	limit_blocking(end, SO_RCVTIMEO);
+	got = recv(end->fd, &(char){ 0 }, 1, MSG_PEEK);
+	return got ? outcome(got) : "EOF";
+}
+
+static const char *do_block_send(struct end *end, const char *unused)
+{
+	ssize_t sent;
+
+	limit_blocking(end, SO_SNDTIMEO);
+	while ((sent = send(end->fd, pattern_at(end, end->sent), CHUNK, 0)) > 0)
+		end->sent += sent;
+	return outcome(sent);
+}
+
+static const char *do_trickle(struct end *end, const char *seconds)
+{
+	const char *result = "ok";
+
+	for (int left = 5 * parse_number("the time", seconds, 1, 3600); left; left--) {
+		result = send_up_to(end, 10, 0);
+		if (strcmp(result, "ok"))
+			break;
+		poll(NULL, 0, 200);
+	}
+	return result;
+}
+
 static const char *do_unread(struct end *end, const char *unused)
 {
 	return outcome(ioctl(end->fd, FIONREAD, &(int){ 0 }));
@@ -214,6 +254,19 @@ static const char *do_rto_max(struct end *end, const char *milliseconds)
 static const char *do_user_timeout(struct end *end, const char *milliseconds)
 {
 	return set_number(end, IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
+}
+
+/* IDLE,INTERVAL,COUNT or "off" */
+static const char *do_keepalive(struct end *end, const char *settings)
+{
+	static const int options[] = { TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT };
+	int on = !!strcmp(settings, "off");
+	char *rest = strdupa(settings);
+
+	for (size_t i = 0; on && i < COUNT(options); i++)
+		if (strcmp(set_number(end, SOL_TCP, options[i], strsep(&rest, ",") ?: ""), "ok"))
+			return outcome(-1);
+	return outcome(setsockopt(end->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)));
 }
 
 static const char *do_sndbuf(struct end *end, const char *bytes)
@@ -349,6 +402,8 @@ static const struct {
 	{ "user_timeout", do_user_timeout }, { "sndbuf", do_sndbuf }, { "rcvbuf", do_rcvbuf },
 	{ "listen", do_listen }, { "renew", do_renew }, { "start", do_start },
 	{ "try_recv", do_try_recv }, { "try_send", do_try_send }, { "unread", do_unread },
+	{ "block_recv", do_block_recv }, { "block_send", do_block_send },
+	{ "keepalive", do_keepalive }, { "trickle", do_trickle },
 };
 
 struct census {
@@ -474,6 +529,9 @@ static void take_step(const char *step)
 		if ((last_step_seconds < parse_seconds(step, step + 5)) != (step[4] == '<'))
 			errx(1, "on %s, '%s' but %.2f s", carrier_name(), step, last_step_seconds);
 		return;
+	} else if (!strncmp(step, "run:", 4)) {
+		if (system(step + 4))
+			errx(1, "'%s' failed", step);
 	} else if (!strcmp(step, "stop")) {
 		raise(SIGSTOP);
 	} else {

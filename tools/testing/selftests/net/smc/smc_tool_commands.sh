@@ -108,6 +108,12 @@ case_setup_and_undo()
 	must_fail "File exists" smc_ctl pnet add LEFT ib foreign
 	smc_ctl pnet del LEFT
 	smc_ctl eid del FOREIGN
+
+	# What a deleted namespace leaves behind; no living one has the number 1.
+	smc_ctl eid add ABANDONED
+	echo '[[1,["eid","ABANDONED"]]]' >/run/smc-wr/setup.json
+	tool 0 client setup --undo
+	said "removed the EID ABANDONED"
 }
 
 case_doctor_finds_faults()

@@ -59,8 +59,8 @@ case_closed_sockets()
 	[ "$(grep -c " $SUBNET.1:[0-9]*  $(server_addr):[0-9]*  closing " "$scratch/said")" = 2 ] ||
 		die "drain did not name both: $(cat "$scratch/said")"
 	said "still open or closing: 2 SMC-R connections"
-	tool 0 client conns --mode closing --json
-	said '"mode":"closing"'
+	unprivileged 0 client "conns --mode closing --json"
+	said '"mode":"closing"' '"device":"[a-z]*_c0"'
 	tool 0 server conns
 	never_said closing
 	steps_finish
