@@ -173,12 +173,12 @@ PLANS = {
     "close": replace(
         CLOSING,
         programs=_on("rxe", "test_close late_reader reset")
-        + _on("mlx5", "test_close", "test_release", "test_memory")
+        + _on("mlx5", "test_close", "test_release", "test_memory", "test_rmb")
         + _on("mlx5", "test_memory pressure host_is_short", "power_off down"),
     ),
     "close-rest": replace(
         CLOSING,
-        programs=_on("mlx5", "test_memory ten_thousand")
+        programs=_on("mlx5", "test_memory ten_thousand", "test_rmb ten_thousand")
         + _on("rxe", "test_close", "test_release", "test_memory", "power_off silent"),
         megabytes=4096,
     ),

@@ -46,7 +46,7 @@ const ROOM_SHARE: u64 = 16;
 /// A reader that keeps up never finds its RMB full, so this many bytes a millisecond count too.
 const BULK_RATE: u64 = 100_000;
 
-/// The size halves after this many connections in a row that needed less.
+/// The size falls after this many connections in a row that needed less.
 const LIGHT_RUN: u32 = 256;
 
 /// A size that was needed holds this long, however many health checks come between two transfers.
@@ -139,7 +139,9 @@ impl Demand {
         }
         self.light_run = LIGHT_RUN.min(self.light_run + 1);
         if self.light_run == LIGHT_RUN && now >= self.hold_end {
-            (self.size, self.light_run) = (self.size / 2, 0);
+            // Each step costs new RMBs and keys, so a guess goes in one.
+            self.size = if self.is_known { self.size / 2 } else { BASE };
+            self.light_run = 0;
         }
     }
 }

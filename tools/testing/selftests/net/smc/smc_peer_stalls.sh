@@ -43,6 +43,8 @@ begin()
 case_set_up()
 {
 	side_up "$netdev" "$address"
+	# A long exchange must fill the buffers.
+	echo $((64 * KIB)) >/proc/sys/net/smc/rmem
 }
 
 # at_messages CASE LATE_SIDE

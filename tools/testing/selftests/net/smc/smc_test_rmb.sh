@@ -38,8 +38,7 @@ case_bulk_service()
 case_light_service()
 {
 	rewire 1
-	rounds="$REOPEN $REOPEN $REOPEN $REOPEN"
-	steps smcr 64 open $rounds rmbs=8192,8192 $rounds rmbs=4096,4096 $ECHO
+	steps smcr 64 open $REOPEN $REOPEN $REOPEN rmbs=16384,16384 $REOPEN rmbs=4096,4096 $ECHO
 }
 
 case_chosen_by_program()
@@ -63,9 +62,21 @@ case_memory_is_not_plentiful()
 	steps smcr 8 open rmbs=512,512 $ECHO
 }
 
+# The RMBs that a crowd has left behind fill a quarter of the limit, but can be freed.
+case_after_a_crowd()
+{
+	rewire 1
+	set_for_case $PARAMETERS/mem_limit_mb 64
+	steps smcr 120 c.rcvbuf:65536 l.rcvbuf:65536 open c.close s.close pause:3
+	steps smcr 1 open rmbs=256,256 $ECHO
+}
+
+# As on a large host, where the limit would not make them smaller.
 case_ten_thousand()
 {
 	rewire 1
+	set_for_case $PARAMETERS/mem_limit_mb 1000000
+	smc_sysctl wmem 16384
 	all=$((64 * 256 + 9936 * 64))
 	steps smcr 10000 open rmbs=$all,$all
 }
@@ -73,4 +84,4 @@ case_ten_thousand()
 check_machine
 [ "$layer" = rust ] || skip_all "needs the Rust layer"
 run_cases "unknown_service guesses_are_few bulk_service light_service chosen_by_program
-	   chosen_by_sysctl memory_is_not_plentiful" "$@"
+	   chosen_by_sysctl memory_is_not_plentiful after_a_crowd" "$@"
