@@ -15,6 +15,7 @@ mod peer;
 mod rmb;
 mod socket;
 mod tx;
+mod watch;
 
 use crate::{
     device::{

@@ -5,8 +5,8 @@
 //! A [`link`] asks its connections ([`conn`]) for messages when it can send them, which [`gather`]
 //! may put off. It joins the parts, which know nothing of it: [`tx`] has the slots, [`rx`] the
 //! receives, [`poll`] the poller's state, and [`monitor`] counts. [`peer`] knows which connections
-//! are better off on TCP. Only [`ffi`] is unsafe, and only it knows that the rest of SMC is C; the
-//! others see that as a [`host::Host`].
+//! are better off on TCP, and [`watch`] which have timed out. Only [`ffi`] is unsafe, and only it
+//! knows that the rest of SMC is C; the others see that as a [`host::Host`].
 //!
 //! Documentation/networking/smc-wr/architecture.rst has the lock order and the contexts.
 
@@ -36,6 +36,8 @@ mod rx;
 mod sizes;
 #[forbid(unsafe_code)]
 mod tx;
+#[forbid(unsafe_code)]
+mod watch;
 
 #[cfg(CONFIG_SMC_WR_KUNIT_TEST)]
 #[forbid(unsafe_code)]
