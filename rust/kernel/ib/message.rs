@@ -171,7 +171,7 @@ impl<L, R> Message<L, R> {
     /// Returns false if there is no room for that. There is for two writes, each of as many as two
     /// parts that follow one another at the peer. Fails with `EINVAL` for an empty or a wrong
     /// range, and with `ENOMEM` if the bytes cannot be mapped.
-    #[inline]
+    #[inline(always)]
     pub fn add_write(
         &mut self,
         source: &Fragment,

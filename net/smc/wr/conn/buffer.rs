@@ -157,7 +157,7 @@ impl<N> Buffer<N> {
     /// Returns the fragment that has the byte at `position`, and where that is in it.
     ///
     /// It is quickest when the stream is gone through in order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&mut self, position: Position) -> Option<(&Fragment, u32)> {
         let has_it = |index| {
             let extent = self.extents.get(index);

@@ -203,24 +203,42 @@ impl<N> Sender<N> {
     #[inline]
     pub(crate) fn write(&mut self, quota: u64, mut writes: impl Writes) -> bool {
         let goal = self.limit().min(self.posted + quota);
-        while let Some(target) = self.target.filter(|_| self.posted < goal) {
-            let Some((bytes, start)) = self.buffer.find(self.posted) else {
-                break;
-            };
-            let offset = u64::from(self.ring.cursor(self.posted).count);
-            let most = (goal - self.posted).min(self.ring.size() - offset);
-            let len = most.min(bytes.size().saturating_sub(start).into()) as u32;
-            let address = target.address.wrapping_add(offset);
-            match writes(
+        if self.write_part(goal, &mut writes) {
+            self.write_rest(goal, &mut writes);
+        }
+        self.posted >= goal.max(self.announced)
+    }
+
+    /// Apart, since most messages have one part and should not pay for a loop's set-up.
+    #[inline(never)]
+    fn write_rest(&mut self, goal: Position, writes: &mut impl Writes) {
+        while self.write_part(goal, writes) {}
+    }
+
+    /// Adds what is contiguous at both ends, and returns whether to go on.
+    #[inline(always)]
+    fn write_part(&mut self, goal: Position, writes: &mut impl Writes) -> bool {
+        let Some(target) = self.target.filter(|_| self.posted < goal) else {
+            return false;
+        };
+        let Some((bytes, start)) = self.buffer.find(self.posted) else {
+            return false;
+        };
+        let offset = u64::from(self.ring.cursor(self.posted).count);
+        let most = (goal - self.posted).min(self.ring.size() - offset);
+        let len = most.min(bytes.size().saturating_sub(start).into()) as u32;
+        let address = target.address.wrapping_add(offset);
+        if len == 0
+            || writes(
                 bytes,
                 start..start + len,
                 RemoteAddress { address, ..target },
-            ) {
-                Ok(true) if len != 0 => self.posted += u64::from(len),
-                _ => break,
-            }
+            ) != Ok(true)
+        {
+            return false;
         }
-        self.posted >= goal.max(self.announced)
+        self.posted += u64::from(len);
+        self.posted < goal
     }
 
     /// Numbers the message that follows what is written, and returns its flags.
@@ -236,9 +254,12 @@ impl<N> Sender<N> {
         };
         self.has_said_gone |= ending.has(Flags::GONE);
         self.last_sent += 1;
-        let flags = Flags::BLOCKED.when(position - self.read == self.ring.size())
-            | Flags::URGENT_COMING.when(self.urgent.is_some_and(|end| before < end))
-            | Flags::URGENT.when(self.urgent == Some(position));
+        let mut flags = Flags::BLOCKED.when(position - self.read == self.ring.size());
+        if let Some(end) = self.urgent {
+            flags = flags
+                | Flags::URGENT_COMING.when(before < end)
+                | Flags::URGENT.when(end == position);
+        }
         let number = self.last_sent;
         (Mark { number, position }, flags | ending)
     }

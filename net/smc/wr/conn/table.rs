@@ -85,7 +85,7 @@ impl<C> Table<C> {
         Some(entries.remove(place.ok()?).ok()?.1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, token: u32) -> Option<Arc<C>> {
         let hint = self.hints.get(token as usize % MOST_CONNECTIONS)?;
         let entries = self.entries.lock();

@@ -114,7 +114,11 @@ impl<H: Host> Outlet<'_, H> {
     ) -> Result<u32, Served> {
         let slot = self.queue.has_room().then(|| self.slots.shared.take());
         let mut slot = slot.flatten().ok_or(Served::More)?;
-        let next = transport.next(quota, |bytes, range, to| slot.add_write(bytes, range, to));
+        let next = transport.next(
+            quota,
+            #[inline(always)]
+            |bytes, range, to| slot.add_write(bytes, range, to),
+        );
         let sealed = match next {
             Next::State(cdc, mark) => self.seal(slot, &cdc, connection, Some(mark)),
             Next::Validation(cdc) => self.seal(slot, &cdc, connection, None),

@@ -129,7 +129,7 @@ impl<R> Slots<R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&mut self, slot: Slot<R>) {
         match self.reserved.get_mut(slot.label().kind as usize) {
             None => self.shared.put(slot),
