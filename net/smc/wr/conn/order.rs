@@ -33,6 +33,8 @@ struct Gap {
     since: Instant<Monotonic>,
     /// The latest that came after it, which repeats all that the others said.
     held: Option<Cdc>,
+    /// Another failover has left a second gap. Filling that one would not vouch for this.
+    is_final: bool,
 }
 
 #[derive(Default)]
@@ -53,7 +55,7 @@ impl Order {
             return false;
         }
         if let Some(gap) = &mut self.gap {
-            if link == gap.link || precedes(gap.missing, cdc.sequence) {
+            if gap.is_final || link == gap.link || precedes(gap.missing, cdc.sequence) {
                 gap.hold(*cdc);
                 return false;
             }
@@ -82,18 +84,19 @@ impl Order {
             link,
             since: Instant::now(),
             held: None,
+            is_final: false,
         });
         gap.link = link;
         // What is held says nothing that the first missing message does not vouch for.
-        if gap.held.is_none_or(|held| precedes(held.sequence, named)) {
-            gap.missing = named;
-        }
+        let is_held = gap.held.is_some_and(|held| !precedes(held.sequence, named));
+        gap.is_final |= named != gap.missing && !(is_held && precedes(gap.missing, named));
     }
 
     /// Returns whether a message is missing for good. The links before `settled` have ended.
     pub(crate) fn has_lost(&self, settled: Option<LinkId>) -> bool {
         self.gap.as_ref().is_some_and(|gap| {
-            (settled == Some(gap.link) && gap.since.elapsed() >= SHORTEST_GAP)
+            gap.is_final
+                || (settled == Some(gap.link) && gap.since.elapsed() >= SHORTEST_GAP)
                 || gap.held.is_some_and(|held| held.flags.has(Flags::ABORTED))
                 || gap.since.elapsed() >= LONGEST_GAP
         })
@@ -107,6 +110,9 @@ impl Order {
 impl Gap {
     #[cold]
     fn hold(&mut self, mut cdc: Cdc) {
+        if (self.held).is_some_and(|held| precedes(cdc.sequence, held.sequence)) {
+            return;
+        }
         // Only the urgent mark is not repeated.
         if let Some(earlier) = self.held.filter(|held| held.produced == cdc.produced) {
             cdc.flags = cdc.flags | (earlier.flags & Flags::URGENT);
