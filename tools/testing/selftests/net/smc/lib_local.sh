@@ -16,13 +16,26 @@ PEER_WENT_FIRST='a send failed: transport retry counter exceeded'
 PARAMETERS=/sys/module/smc/parameters
 SHARED_RECEIVES=$PARAMETERS/shared_recv_buffers
 # In KiB, with both ends on this machine.
-# shellcheck disable=SC2034 # the tests use them
-GROUP_PAIR=2048 FULL_SIZE=256
+# shellcheck disable=SC2034 # the tests use it
+GROUP_PAIR=2048
 
 links_at_start=$(wired_links)
 rmb_size=
 
-# For tests that count on FULL_SIZE, or on where an RMB wraps. It acts at each rewire.
+# pinned_kib [BUFFER_KIB]: what both ends of a connection add to mem_used_kb. The Rust
+# layer's send buffers are not among that.
+pinned_kib()
+{
+	[ "${layer:?}" = rust ] && echo $((2 * ${1:-64})) || echo $((4 * ${1:-64}))
+}
+
+# Long enough for the Rust layer to give up an idle connection's send buffer.
+go_idle()
+{
+	[ "${layer:?}" = c ] || sleep 4.5
+}
+
+# For tests that count on pinned_kib, or on where an RMB wraps. It acts at each rewire.
 pin_rmb_size()
 {
 	rmb_size=$((64 * KIB))

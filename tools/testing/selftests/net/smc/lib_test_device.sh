@@ -79,7 +79,7 @@ has_buffers()
 {
 	echo 2 >/proc/sys/vm/drop_caches
 	read -r used_kb <"$PARAMETERS/mem_used_kb"
-	[ "$used_kb" = $((GROUP_PAIR + $1 * FULL_SIZE)) ]
+	[ "$used_kb" = $((GROUP_PAIR + $1 * $(pinned_kib))) ]
 }
 
 # buffers_return N [SECONDS]

@@ -50,6 +50,8 @@ extern struct in_addr server_host;
 enum transport carrier(void);
 /* On dibs-lo, a sender writes straight into the reader's buffer. */
 bool has_send_buffer(void);
+/* As that of TCP does, and that of SMC-R on the Rust layer. */
+bool send_buffer_grows(void);
 int socket_with(enum side side, enum api api, int family);
 int new_socket(enum side side);
 int new_socket6(enum side side);
@@ -151,6 +153,8 @@ struct parity_case {
 	void (*run)(void);
 	/* Where the protocol forces a difference: the values seen over SMC-R. */
 	const char *forced;
+	/* Unless this says that there is none. */
+	bool (*is_spared)(void);
 	/* For a case that differs with round_number: how many it has. */
 	unsigned int rounds;
 };

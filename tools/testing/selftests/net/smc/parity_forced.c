@@ -98,13 +98,13 @@ static void no_repair_mode(void)
 	SEE(set_option(new_ends().client, IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_ON));
 }
 
-#define FORCED(function, values) { .name = #function, .run = function, .forced = values }
+#define FORCED(function, ...) { .name = #function, .run = function, .forced = __VA_ARGS__ }
 
 const struct parity_case forced_cases[] = {
 	FORCED(protocol_is_named, "0"),
 	FORCED(tcp_counts_no_payload, "0"),
 	FORCED(data_has_no_timestamps, "0"),
-	FORCED(buffers_are_fixed, "0"),
+	FORCED(buffers_are_fixed, "0", .is_spared = send_buffer_grows),
 	FORCED(one_urgent_byte_at_a_time, "a b"),
 	FORCED(urgent_byte_keeps_its_place, "a b"),
 	FORCED(one_connection_for_a_socket, "EISCONN"),

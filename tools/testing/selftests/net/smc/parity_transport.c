@@ -26,6 +26,13 @@ bool has_send_buffer(void)
 	return carrier() == TRANSPORT_TCP || strcmp(getenv("SMC_DEVICE") ?: "", "dibs-lo");
 }
 
+bool send_buffer_grows(void)
+{
+	return carrier() == TRANSPORT_TCP ||
+	       (carrier() == TRANSPORT_SMCR &&
+		!access("/sys/module/smc/parameters/gather_usecs", F_OK));
+}
+
 static void enter(enum side side)
 {
 	bool server = side == SERVER || mode->loopback;

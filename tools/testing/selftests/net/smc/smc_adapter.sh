@@ -82,8 +82,9 @@ case_large_buffers()
 		smc_sysctl rmem $((4 * MIB))
 		smc_sysctl wmem $((4 * MIB))
 		load_start --mode duplex --size $((3 * MIB))
-		[ "$(cat "$PARAMETERS/mem_used_kb")" -ge $((8 * KIB)) ] ||
-			die "the four buffers are smaller than the driver allows"
+		read -r used_kb <"$PARAMETERS/mem_used_kb"
+		[ "$used_kb" -ge $((GROUP_PAIR + $(pinned_kib 2048))) ] ||
+			die "the buffers are smaller than the driver allows"
 		load_finish local
 	done
 }

@@ -97,7 +97,7 @@ case_other_vector()
 	traffic --conns 64
 	[ "$(gauges 'link-*' vector s0 | sort | xargs)" = "0 0 1 1" ] ||
 		die "the vectors are $(gauges 'link-*' vector s0 | xargs)"
-	expect_gauge 'link-*' send_slots_max 1024
+	expect_gauge 'link-*' send_slots_max 64
 }
 
 # The first verb on a new device is for the shared ring.

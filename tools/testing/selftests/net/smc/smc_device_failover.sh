@@ -21,7 +21,8 @@ CONFIRM_LINK=33 LENGTH_AT=1 KEY_COUNT_AT=70 FIRST_KEY_AT=74
 CONFIRM_RKEY=38 KEY_AT=7
 # In a CDC message, the second byte of the producer's count.
 PRODUCER_AT=13
-# The peer's buffer takes 64 KiB of this, and the rest overwrites most of that in the sender's.
+# The peer's buffer takes 64 KiB of this. On the C layer the rest overwrites most of that in
+# the sender's. The Rust layer keeps it until the connection is idle.
 BEYOND_RECALL=120000
 
 # begin LINKS [PORT...]
@@ -86,10 +87,13 @@ case_shutdown_meanwhile()
 case_validation_overtakes()
 {
 	begin 2 $A
-	device_fault s0 delay 500000
+	device_fault s0 withhold
 	ask client.$A send=$BEYOND_RECALL
+	go_idle
 	ip -n server link set s0 down
 	device_fault c0 qp_fatal
+	sleep 0.3
+	device_fault s0 release
 	ask server.$A recv=$BEYOND_RECALL
 	hang_up $A
 }
@@ -113,6 +117,7 @@ case_data_in_doubt()
 	begin 2 $A $B $C
 	device_fault s0 withhold
 	ask client.$C send=$BEYOND_RECALL
+	go_idle
 	ip -n server link set s0 down
 	dismiss server.$C reset
 	dismiss client.$C reset
@@ -125,13 +130,14 @@ case_data_in_doubt()
 }
 
 # swallow STEP...: s0 acknowledges the write and the message of each step of the client's,
-# and keeps neither. Then the link fails.
+# and keeps neither. Then the link fails. The step "idle" sends nothing.
 swallow()
 {
 	device_fault s0 swallow
 	for step; do
 		struck=$(device_counter s0 faults)
 		case $step in
+		idle) go_idle ;;
 		exit)
 			dismiss client.$A
 			struck=$((struck + 1))
@@ -166,7 +172,7 @@ case_swallowed_twice()
 	hang_up $A
 }
 
-# Of all that is unread, the sender still has only the last message and a little more.
+# Of all that is unread, the C layer still has only the last message and a little more.
 case_swallowed_behind_unread()
 {
 	begin 2 $A
@@ -186,8 +192,23 @@ beyond_recall()
 	hang_up $B
 }
 
-case_swallowed_and_overwritten() { beyond_recall send=$BEYOND_RECALL; }
-case_swallowed_twice_and_overwritten() { beyond_recall send=30000 send=90000; }
+# overwritten STEP...: they add up to BEYOND_RECALL.
+overwritten()
+{
+	if [ "$layer" = c ]; then
+		beyond_recall "$@"
+		return
+	fi
+	begin 2 $A
+	swallow "$@"
+	ask server.$A recv=$BEYOND_RECALL
+	hang_up $A
+}
+
+case_swallowed_and_overwritten() { overwritten send=$BEYOND_RECALL; }
+case_swallowed_twice_and_overwritten() { overwritten send=30000 send=90000; }
+case_swallowed_and_idle() { beyond_recall send=$BEYOND_RECALL idle; }
+case_swallowed_twice_and_idle() { beyond_recall send=30000 send=90000 idle; }
 # After a close, the peer's buffer is no longer ours to write.
 case_swallowed_and_closed() { beyond_recall send=100 exit; }
 
@@ -579,6 +600,7 @@ run_device_cases "reused_buffer last_data_lost window_update_lost shutdown_meanw
 		  same_port long_messages_apart path_comes_late tries_in_a_row
 		  removed_before_accept removed_before_confirm cursor_too_large
 		  swallowed swallowed_twice swallowed_behind_unread swallowed_and_overwritten
-		  swallowed_twice_and_overwritten swallowed_and_closed buffer_freed_meanwhile
+		  swallowed_twice_and_overwritten swallowed_and_idle swallowed_twice_and_idle
+		  swallowed_and_closed buffer_freed_meanwhile
 		  declines_cross decline_late decline_too_late decline_missed
 		  answer_missed answer_after_close decline_after_close key_garbled" "$@"

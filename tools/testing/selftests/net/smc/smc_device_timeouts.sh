@@ -146,8 +146,8 @@ case_slow_progress()
 
 case_bad_values()
 {
-	for setting in defer_usecs=10001 defer_usecs=-1 failover_timeout_ms=999 \
-		       failover_timeout_ms=3s stall_timeout_ms=86400001; do
+	for setting in defer_usecs=10001 defer_usecs=-1 gather_usecs=10001 \
+		       failover_timeout_ms=999 failover_timeout_ms=3s stall_timeout_ms=86400001; do
 		file=$PARAMETERS/${setting%=*}
 		before=$(cat "$file")
 		! echo "${setting#*=}" 2>/dev/null >"$file" || die "$setting was accepted"

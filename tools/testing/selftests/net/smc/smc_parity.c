@@ -127,9 +127,11 @@ static bool passes(const struct parity_case *test)
 	strcpy(on_tcp, transcript);
 
 	for (mode++; mode->name; mode++) {
+		bool differs = test->forced && !(test->is_spared && test->is_spared());
+
 		if (carrier() == TRANSPORT_TCP && (test->forced || test->rounds))
 			continue;
-		passed &= play(test) && (test->forced ? differs_as_pinned : matches)(test, on_tcp);
+		passed &= play(test) && (differs ? differs_as_pinned : matches)(test, on_tcp);
 	}
 	if (!passed && test->rounds)
 		printf("In that round, number %u, TCP saw:\n%s", round_number, on_tcp);

@@ -8,11 +8,12 @@ here=$(dirname "$(readlink -f "$0")")
 . "$here/lib_local.sh"
 
 STREAMS=32
+SLOTS=64
 BUFFER=$((512 * KIB))
 
-has_slots()
+slots_in_use()
 {
-	test "$(gauges 'link-*' send_slots s0)" "$1" 16
+	test "$(gauges 'link-*' send_slots_in_use s0)" "$1" "$2"
 }
 
 # The streams' buffers hold 13 s of the wire. The peer gives an LLC reply 2 s.
@@ -25,7 +26,8 @@ case_others_pass()
 	load_start --mode download --conns $STREAMS --size $BUFFER --epoll --stall 60
 	link=$(smc_ctl links | sed 's/conns=.*//')
 	[ "$(counter_total send_backlogged)" -ge $((STREAMS / 2)) ] || die "there is no backlog"
-	has_slots -gt || die "the slots have not grown"
+	expect_gauge 'link-*' send_slots $SLOTS
+	slots_in_use -lt $SLOTS || die "the backlog has taken every slot"
 
 	# Its buffers are new, so it takes a registration and a CONFIRM RKEY each way.
 	smc_traffic pair "$(server_addr)" --port 7610 --count 5 --stall 3
@@ -33,7 +35,7 @@ case_others_pass()
 	tc -n server qdisc change dev s0 root netem rate 10gbit limit 10000
 	load_finish local
 	[ "$(smc_ctl links | sed 's/conns=.*//')" = "$link" ] || die "the link was replaced"
-	wait_for "the idle link to give its slots back" has_slots -eq
+	wait_for "the idle link to have its slots back" slots_in_use -eq 0
 }
 
 [ "$SMC_DEVICE" = rxe ] || skip_all "the test device sends no packets"

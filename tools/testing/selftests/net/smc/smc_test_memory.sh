@@ -59,10 +59,10 @@ case_limit()
 {
 	fresh_wiring
 	set_for_case $PARAMETERS/mem_limit_mb 8
-	crowd 100
+	crowd $((25600 / $(pinned_kib)))
 	expect_used -le 8192
 	[ "$on_tcp" -gt 0 ] || die "none fell back"
-	[ "$on_smcr" -gt $((8192 / FULL_SIZE)) ] || die "the buffers did not get smaller"
+	[ "$on_smcr" -gt $((8192 / $(pinned_kib))) ] || die "the buffers did not get smaller"
 	disperse
 	steps smcr 20 open
 }
@@ -106,9 +106,9 @@ case_shrinker()
 	steps_start smcr 4 open c.send:1000 stop s.recv:1000 $ECHO
 	steps smcr 64 open
 	wait_for "the connections to go" has 2 groups "conns=4 .*$OURS"
-	expect_used -eq $((GROUP_PAIR + 68 * FULL_SIZE))
+	expect_used -eq $((GROUP_PAIR + 68 * $(pinned_kib)))
 	echo 2 >/proc/sys/vm/drop_caches
-	expect_used -lt $((GROUP_PAIR + 16 * FULL_SIZE))
+	expect_used -lt $((GROUP_PAIR + 16 * $(pinned_kib)))
 	steps_finish
 	traffic --conns 8 --size 1,65537
 }
@@ -123,7 +123,7 @@ case_ended_groups()
 	steps smcr 8 open
 	end_groups
 	steps_finish
-	wait_for "the buffers to go" uses -eq $((GROUP_PAIR + FULL_SIZE))
+	wait_for "the buffers to go" uses -eq $((GROUP_PAIR + $(pinned_kib)))
 	stepper=$idler
 	steps_finish
 }
@@ -144,7 +144,7 @@ case_pressure()
 	crowd 240
 	disperse
 	fill_memory $(($(meminfo MemAvailable) + 20 * 1024))
-	expect_used -lt $((240 * FULL_SIZE))
+	expect_used -lt $((240 * $(pinned_kib)))
 }
 
 case_host_is_short()

@@ -41,7 +41,7 @@ case_depth_default()
 	receives=255
 	[ "$SMC_DEVICE:$SMC_VERSION" != one-sge:2 ] || receives=48
 	rewire 1
-	check_depths 1024 "$receives" 32
+	check_depths 64 "$receives" 32
 }
 
 # A choice holds even if it is the default's value.
