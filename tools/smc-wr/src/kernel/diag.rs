@@ -2,6 +2,7 @@
 
 //! This network namespace's sockets: `<linux/smc_diag.h>` and `<linux/inet_diag.h>`.
 
+use super::memory;
 use crate::{
     name::Name,
     netlink::{Attributes, Socket},
@@ -39,6 +40,10 @@ const SMC_CONNINFO: u16 = 1;
 const SMC_LGRINFO: u16 = 2;
 const SMC_FALLBACK: u16 = 5;
 const SMC_BYTES: u16 = 6;
+
+// `tx_prep` and `tx_fin` of `struct smc_diag_conninfo`.
+const CONNINFO_WRITTEN: usize = 52;
+const CONNINFO_DONE: usize = 68;
 
 // `struct inet_diag_msg`, its attributes, and `struct tcp_info`.
 const TCP_INODE: usize = 68;
@@ -159,7 +164,23 @@ fn link_end(info: &[u8]) -> Option<LinkEnd> {
     Some(LinkEnd { device, port, id })
 }
 
-fn parse_smc(reply: &[u8], listening: &HashSet<u16>) -> Option<Connection> {
+/// A `struct smc_diag_cursor`, as its laps and its offset.
+fn cursor(info: &[u8], offset: usize) -> Option<(u16, u64)> {
+    let laps = u16::from_ne_bytes(field(info, offset + 2)?);
+    Some((laps, u32::from_ne_bytes(field(info, offset + 4)?).into()))
+}
+
+/// The bytes in a send buffer of `size` that are not known to have arrived.
+fn undelivered(info: &[u8], size: u32) -> Option<u64> {
+    let (written, done) = (
+        cursor(info, CONNINFO_WRITTEN)?,
+        cursor(info, CONNINFO_DONE)?,
+    );
+    let laps = u64::from(written.0.wrapping_sub(done.0));
+    (laps * u64::from(size) + written.1).checked_sub(done.1)
+}
+
+fn parse_smc(reply: &[u8], listening: &HashSet<u16>, buffers_grow: bool) -> Option<Connection> {
     let mode = match (*reply.get(STATE)?, *reply.get(SMC_MODE)?) {
         (SMC_CLOSED, _) => return None,
         (SMC_LISTEN, _) => return bare_connection(reply, Mode::Listen, count(reply, SMC_INODE)?),
@@ -180,7 +201,11 @@ fn parse_smc(reply: &[u8], listening: &HashSet<u16>) -> Option<Connection> {
         });
     }
     if let Some(&[_, send, receive]) = attributes.words(SMC_CONNINFO).first_chunk() {
-        connection.buffer_bytes = Some(u64::from(send) + u64::from(receive));
+        let send = match mode == Mode::SmcR && buffers_grow {
+            true => undelivered(&attributes.nest(SMC_CONNINFO).0, send),
+            false => Some(send.into()),
+        };
+        connection.buffer_bytes = send.map(|send| send + u64::from(receive));
     }
     let bytes = attributes.nest(SMC_BYTES).0;
     let bytes = count(&bytes, 0).zip(count(&bytes, 8));
@@ -229,7 +254,10 @@ pub fn smc_sockets() -> io::Result<Vec<Connection>> {
     let listeners = replies.iter().filter(|r| r.get(STATE) == Some(&SMC_LISTEN));
     let ports = listeners.filter_map(|reply| field(reply, LOCAL_PORT));
     let listening = ports.map(u16::from_be_bytes).collect();
-    let connections = replies.iter().filter_map(|r| parse_smc(r, &listening));
+    let grow = memory::send_buffers_grow();
+    let connections = replies
+        .iter()
+        .filter_map(|r| parse_smc(r, &listening, grow));
     let mut connections: Vec<_> = connections.collect();
     let lacks_address = |c: &Connection| c.mode != Mode::Listen && c.peer.ip().is_unspecified();
     if connections.iter().any(lacks_address) {

@@ -2,12 +2,17 @@
 
 //! The host's limit on SMC-R's memory, which is a parameter of the module.
 
-use std::fs;
+use std::{fs, path::Path};
 
 pub const LIMIT_FILE: &str = "/sys/module/smc/parameters/mem_limit_mb";
 const USED_FILE: &str = "/sys/module/smc/parameters/mem_used_kb";
 /// More than the kernel wants free before it lets a handshake begin.
 const HEADROOM: u64 = 2 << 20;
+
+/// Whether an SMC-R send buffer's size is only its limit. The layer that gathers has those.
+pub fn send_buffers_grow() -> bool {
+    Path::new("/sys/module/smc/parameters/gather_usecs").exists()
+}
 
 /// In bytes.
 #[derive(Clone, Copy)]

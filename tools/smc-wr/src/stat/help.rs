@@ -15,7 +15,7 @@ const HELP: &[(&str, &str)] = &[
     ("open_connections", "Open SMC sockets, by how they are carried"),
     ("sent_bytes", "Bytes that programs have sent over SMC-R"),
     ("received_bytes", "Bytes that programs have received over SMC-R"),
-    ("buffer_bytes", "Send and receive buffers that SMC-R connections are using"),
+    ("buffer_bytes", "Buffers that SMC-R connections have from their link groups"),
     ("allocated_buffer_bytes", "Buffers that link groups hold, in use or kept for reuse"),
     ("memory_used_bytes", "What counts against the host's limit on SMC-R's memory"),
     ("memory_limit_bytes", "The host's limit on SMC-R's memory"),

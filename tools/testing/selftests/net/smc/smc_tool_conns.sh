@@ -11,6 +11,8 @@ here=$(dirname "$(readlink -f "$0")")
 . "$here/lib_links.sh"
 # shellcheck source=lib_tool.sh
 . "$here/lib_tool.sh"
+# shellcheck source=lib_steps.sh
+. "$here/lib_steps.sh"
 
 PROBE_PORT=7610
 
@@ -33,13 +35,13 @@ case_conns()
 	plain_pid=$pid
 	hold 2
 	lists 3 client
-	said "^smc_plain  *[0-9]*  $SUBNET.1:[0-9]*  $server  SMC-R  1000  *1000  *128K  test_c0 port 1 link 1$" \
+	said "^smc_plain  *[0-9]*  $SUBNET.1:[0-9]*  $server  SMC-R  1000  *1000  *64K  test_c0 port 1 link 1$" \
 		"^smc_plain  *$plain_pid  .* $server  TCP  *1000  *1000 .* did not ask for SMC$"
 	lists 1 server --mode TCP
 	said "^smc_plain  *$server_pid  $server  $SUBNET.1:.* 1000  *1000 .*did not offer SMC"
 	lists 2 server --json --mode smc-r --process " SMC_plain" --port $ECHO_PORT
 	said "\"pid\":$server_pid," "\"local\":\"$server\"" '"sent_bytes":1000' \
-		'"buffer_bytes":131072' '"link":{"device":"test_s0","link_id":1,"port":1}'
+		'"buffer_bytes":65536' '"link":{"device":"test_s0","link_id":1,"port":1}'
 	lists 1 client --process "$plain_pid"
 	lists 0 client --port 1
 	lists 0 client --process redis
@@ -50,6 +52,12 @@ case_conns()
 	unprivileged 4 "" "conns -A"
 	tool 2 client conns --mode rdma
 	release
+
+	# The peer's RMB takes 64 KiB of this, and so it counts as much as our own does.
+	steps_start smcr 1 open c.send:1M pause:0.1 stop
+	lists 1 client --json --process smc_steps
+	said "\"buffer_bytes\":${MIB}[,}]"
+	steps_finish
 
 	# Both kinds of SMC socket, in more than one of the kernel's batches.
 	for kind in --epoll --ipproto; do
@@ -169,12 +177,12 @@ case_metrics()
 		'fallback_reasons_total{netns="server",role="server",code="0x03010000"}' 1 \
 		'open_connections{netns="server",mode="smc-r"}' 2 \
 		'sent_bytes_total{netns="client"}' 2000 'received_bytes_total{netns="server"}' 2000 \
-		'buffer_bytes{netns="client"}' 262144 allocated_buffer_bytes 524288 \
+		'buffer_bytes{netns="client"}' 131072 allocated_buffer_bytes 262144 \
 		'port_up{device="test_c1",port="1"}' 1
 	said "^smc_wr_smcr_connections_total [0-9]*$"
 	never_said "^# HELP .*layer's counter"
 	tool 0 client stat --prometheus
-	metric smcr_connections_total 2 allocated_buffer_bytes 262144
+	metric smcr_connections_total 2 allocated_buffer_bytes 131072
 	never_said "netns=\|test_s0"
 	unprivileged 0 "" "stat --prometheus"
 	metric namespaces_complete 0
