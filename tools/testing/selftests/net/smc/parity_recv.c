@@ -160,6 +160,56 @@ static void peek_offset(void)
 	SEE_RECV(e.server, 64, MSG_PEEK | MSG_DONTWAIT);
 }
 
+/* It fits the receive buffer, but only with the room that a short read has made. */
+#define HEADER	2000
+#define FRAME	(64 * KIB - HEADER / 2)
+
+static struct ends frame_after_a_read(void)
+{
+	int listener = new_socket(SERVER);
+	struct ends e;
+
+	/* TCP keeps some of its buffer for overheads. */
+	NEED(set_option(listener, SOL_SOCKET, SO_RCVBUF,
+			carrier() == TRANSPORT_TCP ? 128 * KIB : 64 * KIB));
+	e = connect_ends(listening(listener, 1), limit_buffers(new_socket(CLIENT)));
+	NEED(send(e.client, stream, HEADER, 0));
+	ENSURE(recv(e.server, NULL, HEADER, MSG_WAITALL | MSG_TRUNC) == HEADER);
+	settle();
+	return e;
+}
+
+static long send_frame_late(int fd)
+{
+	settle();
+	return send(fd, stream, FRAME, 0);
+}
+
+static void peek_waits_for_a_frame(void)
+{
+	struct ends e = frame_after_a_read();
+	static unsigned char data[FRAME];
+
+	set_timeout(e.server, SO_RCVTIMEO, 1000);
+	job_start(send_frame_late, e.client);
+	ENSURE(SEE(recv(e.server, data, FRAME, MSG_PEEK | MSG_WAITALL)) == FRAME);
+	SEE(!memcmp(data, stream, FRAME));
+}
+
+static void peeks_until_a_frame_is_whole(void)
+{
+	struct ends e = frame_after_a_read();
+	int epoll = edge_watcher(e.server, EPOLLIN);
+	static unsigned char data[FRAME];
+	long got = 0;
+
+	NEED(send(e.client, stream, FRAME, 0));
+	while (got < FRAME && next_edge(epoll))
+		got = NEED(recv(e.server, data, FRAME, MSG_PEEK | MSG_DONTWAIT));
+	ENSURE(SEE(got) == FRAME);
+	SEE(!memcmp(data, stream, FRAME));
+}
+
 static void queue_length_in_a_control_message(void)
 {
 	char data[4], control[64] = {};
@@ -232,6 +282,8 @@ const struct parity_case recv_cases[] = {
 	CASE(low_water_mark_out_of_reach),
 	CASE(low_water_mark_before_connecting),
 	CASE(peek_offset),
+	CASE(peek_waits_for_a_frame),
+	CASE(peeks_until_a_frame_is_whole),
 	CASE(queue_length_in_a_control_message),
 	CASE(splice_leaves_the_socket_usable),
 	CASE(splice_on_to_tcp),
