@@ -40,6 +40,9 @@ const WRITES_PER_CHUNK: u64 = 8;
 /// Corked data goes when there is this much, as TCP's does in full segments.
 const MOST_CORKED: u64 = 16 << 10;
 
+/// Less fills no segment, so it stays corked whatever the limits.
+const LEAST_UNCORKED: u64 = 1 << 10;
+
 /// This much gains little from waiting for more.
 const PORTION: u64 = 128 << 10;
 
@@ -246,7 +249,7 @@ impl<H: Host> Connection<H> {
         if intent.is_urgent && !has_rest {
             sender.mark_urgent();
         }
-        if !intent.is_corked || sender.corked() >= MOST_CORKED.min(plenty) {
+        if !intent.is_corked || sender.corked() >= plenty.clamp(LEAST_UNCORKED, MOST_CORKED) {
             sender.push();
         }
         let (sendable, Some(link)) = (sender.sendable(), &state.link) else {
