@@ -6,6 +6,7 @@
  * as long as the socket, so only the handshake may use it in SMC_INIT.
  */
 
+#include <linux/memcontrol.h>
 #include <linux/skbuff.h>
 #include <linux/uio.h>
 #include <net/netns/generic.h>
@@ -341,11 +342,33 @@ void smc_wr_glue_reset(struct smc_sock *smc, u32 token)
 		smc_cdc_drop_conn(&smc->conn);
 }
 
+/* Send buffers cannot be reclaimed, so in the last sixteenth of a cgroup's limit
+ * they would get its programs killed. Page cache gives way.
+ */
+static bool smc_wr_cgroup_can_spare(const struct sock *sk, u32 pages)
+{
+#ifdef CONFIG_MEMCG
+	struct mem_cgroup *memcg;
+
+	for (memcg = mem_cgroup_from_sk(sk); memcg; memcg = parent_mem_cgroup(memcg)) {
+		long limit = READ_ONCE(memcg->memory.max);
+		long excess = page_counter_read(&memcg->memory) + pages - (limit - limit / 16);
+
+		if (excess > 0 && excess > memcg_page_state(memcg, NR_INACTIVE_FILE) +
+					   memcg_page_state(memcg, NR_ACTIVE_FILE))
+			return false;
+	}
+#endif
+	return true;
+}
+
 /* Send buffers count as TCP's would, but never take TCP into memory pressure. */
 bool smc_wr_glue_charge(struct smc_sock *smc, u32 pages, bool force)
 {
 	if (!force &&
 	    proto_memory_allocated(&tcp_prot) + pages > READ_ONCE(tcp_prot.sysctl_mem[1]))
+		return false;
+	if (!force && !smc_wr_cgroup_can_spare(&smc->sk, pages))
 		return false;
 	if (!smc_mem_cgroup_charge(&smc->sk, pages, force))
 		return false;
