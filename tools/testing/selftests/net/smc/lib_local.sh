@@ -22,11 +22,11 @@ GROUP_PAIR=2048
 links_at_start=$(wired_links)
 rmb_size=
 
-# pinned_kib [BUFFER_KIB]: what both ends of a connection add to mem_used_kb. The Rust
+# pinned_kib BUFFER_KIB: what both ends of a connection add to mem_used_kb. The Rust
 # layer's send buffers are not among that.
 pinned_kib()
 {
-	[ "${layer:?}" = rust ] && echo $((2 * ${1:-64})) || echo $((4 * ${1:-64}))
+	[ "${layer:?}" = rust ] && echo $((2 * $1)) || echo $((4 * $1))
 }
 
 # Long enough for the Rust layer to give up an idle connection's send buffer.

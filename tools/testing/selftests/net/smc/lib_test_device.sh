@@ -79,7 +79,7 @@ has_buffers()
 {
 	echo 2 >/proc/sys/vm/drop_caches
 	read -r used_kb <"$PARAMETERS/mem_used_kb"
-	[ "$used_kb" = $((GROUP_PAIR + $1 * $(pinned_kib))) ]
+	[ "$used_kb" = $((GROUP_PAIR + $1 * $(pinned_kib 64))) ]
 }
 
 # buffers_return N [SECONDS]
@@ -99,4 +99,23 @@ fail_and_clear()
 {
 	device_fault "c$1" qp_fatal
 	device_fault "c$1" clear
+}
+
+# measure COMMAND...: for rise.
+measure()
+{
+	cat "$COUNTERS_DIR/$(device_name s0)/counters" >"${scratch:?}/before"
+	"$@"
+}
+
+# rise NAME: of the server's counter, since measure.
+rise()
+{
+	echo $(($(gauges counters "$1" s0) - $(sed -n "s/^$1 //p" "$scratch/before")))
+}
+
+# rose NAME OPERATOR NUMBER
+rose()
+{
+	test "$(rise "$1")" "$2" "$3" || die "$1 rose by $(rise "$1"), which is not $2 $3"
 }

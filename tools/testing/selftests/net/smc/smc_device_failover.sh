@@ -147,7 +147,7 @@ swallow()
 			struck=$((struck + 2))
 			;;
 		esac
-		wait_for "$step to be swallowed" device_reached s0 faults $struck
+		wait_for "$step to be swallowed" device_reached s0 faults "$struck"
 	done
 	device_fault s0 qp_fatal
 	device_fault s0 clear

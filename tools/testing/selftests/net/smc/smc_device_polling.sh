@@ -12,25 +12,6 @@ CORE=/proc/sys/net/core
 # Long enough for a link to be busy when both its ends share a CPU.
 PERIOD=200
 
-# measure COMMAND...: for rise.
-measure()
-{
-	cat "$COUNTERS_DIR/$(device_name s0)/counters" >"$scratch/before"
-	"$@"
-}
-
-# rise NAME: of the server's counter, since measure.
-rise()
-{
-	echo $(($(gauges counters "$1" s0) - $(sed -n "s/^$1 //p" "$scratch/before")))
-}
-
-# rose NAME OPERATOR NUMBER
-rose()
-{
-	test "$(rise "$1")" "$2" "$3" || die "$1 rose by $(rise "$1"), which is not $2 $3"
-}
-
 # begin MICROSECONDS MODERATION: a new link, which has carried a message.
 begin()
 {

@@ -33,6 +33,7 @@
 #define PERIOD		131071
 /* A socket that has had no room for this long is full. */
 #define FULL_MS		300
+#define SMALL_WRITE	64
 #define NO_MEMORY	0x01010000
 /* TCP_RTO_MAX_MS is only in the headers of Linux 6.15 and later */
 #define RTO_MAX_MS	44
@@ -71,7 +72,7 @@ static int events(const struct end *end, int wanted, int milliseconds)
 	return entry.revents;
 }
 
-static const unsigned char *pattern_at(const struct end *sender, size_t offset)
+const unsigned char *pattern_at(const struct end *sender, size_t offset)
 {
 	return pattern + (sender->origin + offset) % PERIOD;
 }
@@ -126,6 +127,26 @@ static const char *do_fill(struct end *end, const char *unused)
 	const char *result = send_up_to(end, SIZE_MAX, FULL_MS);
 
 	return strcmp(result, "EAGAIN") ? result : "ok";
+}
+
+static const char *do_writes(struct end *end, const char *count)
+{
+	const char *result = "ok";
+
+	for (int n = parse_number("the writes", count, 1, CHUNK); n && !strcmp(result, "ok"); n--)
+		result = send_up_to(end, SMALL_WRITE, PATIENCE_MS);
+	return result;
+}
+
+static const char *do_ahead(struct end *end, const char *range)
+{
+	size_t ahead = end->sent - end->peer->received;
+	char *most = strdupa(range);
+	size_t least = parse_bytes(strsep(&most, "-"));
+	static char result[24];
+
+	snprintf(result, sizeof(result), "%zu", ahead);
+	return ahead >= least && ahead <= parse_bytes(most ?: "") ? "ok" : result;
 }
 
 static const char *do_recv(struct end *end, const char *bytes)
@@ -224,6 +245,16 @@ static const char *do_sndbuf(struct end *end, const char *bytes)
 static const char *do_rcvbuf(struct end *end, const char *bytes)
 {
 	return set_number(end, SOL_SOCKET, SO_RCVBUFFORCE, bytes);
+}
+
+static const char *do_notsent_lowat(struct end *end, const char *bytes)
+{
+	return set_number(end, IPPROTO_TCP, TCP_NOTSENT_LOWAT, bytes);
+}
+
+static const char *do_busy_poll(struct end *end, const char *microseconds)
+{
+	return set_number(end, SOL_SOCKET, SO_BUSY_POLL, microseconds);
 }
 
 static const char *do_prefer_busy(struct end *end, const char *unused)
@@ -349,6 +380,9 @@ static const struct {
 	{ "user_timeout", do_user_timeout }, { "sndbuf", do_sndbuf }, { "rcvbuf", do_rcvbuf },
 	{ "listen", do_listen }, { "renew", do_renew }, { "start", do_start },
 	{ "try_recv", do_try_recv }, { "try_send", do_try_send }, { "unread", do_unread },
+	{ "writes", do_writes }, { "ahead", do_ahead }, { "notsent_lowat", do_notsent_lowat },
+	{ "busy_poll", do_busy_poll }, { "sendfile", do_sendfile }, { "splice", do_splice },
+	{ "zerocopy", do_zerocopy }, { "notice", do_notice },
 };
 
 struct census {
@@ -472,7 +506,7 @@ static void take_step(const char *step)
 		poll(NULL, 0, parse_seconds(step, step + 6) * 1000);
 	} else if (!strncmp(step, "took<", 5) || !strncmp(step, "took>", 5)) {
 		if ((last_step_seconds < parse_seconds(step, step + 5)) != (step[4] == '<'))
-			errx(1, "on %s, '%s' but %.2f s", carrier_name(), step, last_step_seconds);
+			errx(1, "on %s, '%s' but %.6f s", carrier_name(), step, last_step_seconds);
 		return;
 	} else if (!strcmp(step, "stop")) {
 		raise(SIGSTOP);

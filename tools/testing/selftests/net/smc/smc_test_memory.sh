@@ -8,6 +8,8 @@ here=$(dirname "$(readlink -f "$0")")
 . "$here/lib_local.sh"
 # shellcheck source=lib_steps.sh
 . "$here/lib_steps.sh"
+# shellcheck source=lib_cgroup.sh
+. "$here/lib_cgroup.sh"
 
 pin_rmb_size
 
@@ -59,10 +61,10 @@ case_limit()
 {
 	fresh_wiring
 	set_for_case $PARAMETERS/mem_limit_mb 8
-	crowd $((25600 / $(pinned_kib)))
+	crowd $((25600 / $(pinned_kib 64)))
 	expect_used -le 8192
 	[ "$on_tcp" -gt 0 ] || die "none fell back"
-	[ "$on_smcr" -gt $((8192 / $(pinned_kib))) ] || die "the buffers did not get smaller"
+	[ "$on_smcr" -gt $((8192 / $(pinned_kib 64))) ] || die "the buffers did not get smaller"
 	disperse
 	steps smcr 20 open
 }
@@ -106,9 +108,9 @@ case_shrinker()
 	steps_start smcr 4 open c.send:1000 stop s.recv:1000 $ECHO
 	steps smcr 64 open
 	wait_for "the connections to go" has 2 groups "conns=4 .*$OURS"
-	expect_used -eq $((GROUP_PAIR + 68 * $(pinned_kib)))
+	expect_used -eq $((GROUP_PAIR + 68 * $(pinned_kib 64)))
 	echo 2 >/proc/sys/vm/drop_caches
-	expect_used -lt $((GROUP_PAIR + 16 * $(pinned_kib)))
+	expect_used -lt $((GROUP_PAIR + 16 * $(pinned_kib 64)))
 	steps_finish
 	traffic --conns 8 --size 1,65537
 }
@@ -123,7 +125,7 @@ case_ended_groups()
 	steps smcr 8 open
 	end_groups
 	steps_finish
-	wait_for "the buffers to go" uses -eq $((GROUP_PAIR + $(pinned_kib)))
+	wait_for "the buffers to go" uses -eq $((GROUP_PAIR + $(pinned_kib 64)))
 	stepper=$idler
 	steps_finish
 }
@@ -144,7 +146,7 @@ case_pressure()
 	crowd 240
 	disperse
 	fill_memory $(($(meminfo MemAvailable) + 20 * 1024))
-	expect_used -lt $((240 * $(pinned_kib)))
+	expect_used -lt $((240 * $(pinned_kib 64)))
 }
 
 case_host_is_short()
@@ -155,38 +157,6 @@ case_host_is_short()
 	[ "$on_smcr" -gt 0 ] || die "none used SMC-R"
 	[ "$on_tcp" -gt 0 ] || die "none fell back"
 	disperse
-}
-
-# cgroup_add LIMIT: sets $cgroup to one whose parent has that limit.
-cgroup_add()
-{
-	cgroups=$(mktemp -d)
-	cgroup=$cgroups/smc/inner
-	mount -t cgroup2 none "$cgroups"
-	echo +memory >"$cgroups/cgroup.subtree_control"
-	mkdir -p "$cgroup"
-	on_exit "stop_background; rmdir $cgroup $cgroups/smc; umount $cgroups; rmdir $cgroups"
-	echo +memory >"$cgroups/smc/cgroup.subtree_control"
-	echo "$1" >"$cgroups/smc/memory.max"
-}
-
-# Moves this shell, and with it what it starts, until the case ends.
-cgroup_enter()
-{
-	on_exit "echo 0 >$cgroups/cgroup.procs"
-	echo 0 >"$cgroup/cgroup.procs"
-}
-
-# is_charged OPERATOR KIB
-is_charged()
-{
-	test $(($(sed -n 's/^sock //p' "$cgroup/memory.stat") / 1024)) "$1" "$2"
-}
-
-charge_becomes()
-{
-	(POLL_SECONDS=0.5 && poll_until 10 is_charged "$@") ||
-		die "the cgroup has $(grep '^sock ' "$cgroup/memory.stat") bytes, and not $* KiB"
 }
 
 case_cgroup_charged()

@@ -14,6 +14,9 @@ struct end {
 	int fd;
 	size_t origin, sent, received;
 	struct end *peer;
+	/* The last pages that it has lent. */
+	unsigned char *loan;
+	size_t loan_size;
 };
 
 /* An end that another machine holds has no socket, and takes no steps. */
@@ -23,6 +26,13 @@ extern unsigned int conns;
 
 void enter_namespace(const char *path);
 int start_connect(struct end *client);
+const unsigned char *pattern_at(const struct end *sender, size_t offset);
+
+/* steps_loans.c */
+const char *do_sendfile(struct end *end, const char *argument);
+const char *do_splice(struct end *end, const char *argument);
+const char *do_zerocopy(struct end *end, const char *argument);
+const char *do_notice(struct end *end, const char *unused);
 
 /* steps_storm.c */
 void storm(void);
