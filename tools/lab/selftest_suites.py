@@ -145,19 +145,21 @@ HNS_SHARE = [
     *_on(HNS_ROCE, "test_close late_reader reset", "adapter"),
     *_on(HNS_ROCE, "test_links failover_server_port", version="1"),
 ]
-HNS_ALL = [
-    *_on(HNS_ROCE, "adapter", "test_release", *reversed(TRAFFIC), "test_close"),
+HNS_TRAFFIC = _on(HNS_ROCE, *reversed(TRAFFIC)) + _on(HNS_ROCE, *BY_DEVICE, version="1")
+HNS_ENDINGS = [
+    *_on(HNS_ROCE, "adapter", "test_release", "test_close"),
     *_on(HNS_ROCE, "fault_failover replug flap slow_reader"),
-    *_on(HNS_ROCE, *BY_DEVICE, version="1"),
 ]
+HNS_DEBUG = replace(HNS, flavour="debug", scale=DEBUG_SCALE, iommu=True)
 
 PLANS = {
     "hns": replace(HNS, programs=[IS_TRANSLATED, *HNS_SHARE], iommu=True),
-    "hns-rest": replace(HNS, programs=HNS_ALL + _on(HNS_ROCE, *ANY_DEVICE_FAULTS), cpus=2),
-    "hns-c": replace(HNS, programs=_on(HNS_ROCE, *TRAFFIC, "test_close"), layer="c"),
-    "hns-debug": replace(
-        HNS, flavour="debug", programs=[IS_TRANSLATED, *HNS_ALL], scale=DEBUG_SCALE, iommu=True
+    "hns-rest": replace(
+        HNS, programs=HNS_ENDINGS + HNS_TRAFFIC + _on(HNS_ROCE, *ANY_DEVICE_FAULTS), cpus=2
     ),
+    "hns-c": replace(HNS, programs=_on(HNS_ROCE, *TRAFFIC, "test_close"), layer="c"),
+    "hns-debug": replace(HNS_DEBUG, programs=[IS_TRANSLATED, *HNS_TRAFFIC]),
+    "hns-debug-ends": replace(HNS_DEBUG, programs=[IS_TRANSLATED, *HNS_ENDINGS]),
     "stalls": STALLING,
     "stalls-rest": replace(STALLING, programs=MORE_SEEDS[::2]),
     "stalls-more": replace(STALLING, programs=MORE_SEEDS[1::2]),
@@ -202,6 +204,12 @@ PLANS = {
     "path": Plan(
         "fast",
         _on("mlx5", "device_polling", "device_timeouts") + _on("rxe", "test_backlog"),
+        cpus=1,
+        icount=True,
+    ),
+    "sending": Plan(
+        "fast",
+        _on("mlx5", "test_sndbuf", "device_loans", "device_gathering"),
         cpus=1,
         icount=True,
     ),
