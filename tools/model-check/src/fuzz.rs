@@ -83,7 +83,7 @@ pub(crate) fn dispatch(random: Random) {
         }
     }
     // The send CQ is polled only while it owes a completion.
-    link.write(1, 0).unwrap();
+    link.ping().unwrap();
     model::settle();
 
     link.check_healthy();

@@ -11,23 +11,33 @@
 #[path = "../../../net/smc/wr"]
 #[allow(dead_code)]
 mod shipping {
+    pub(crate) mod conn;
+    pub(crate) mod deque;
+    pub(crate) mod gather;
     pub(crate) mod host;
     pub(crate) mod link;
     pub(crate) mod monitor;
     pub(crate) mod peer;
     pub(crate) mod poll;
     pub(crate) mod rx;
+    pub(crate) mod sizes;
     pub(crate) mod tx;
 }
 
+mod connections;
+mod delays;
+mod flow;
 mod fuzz;
 mod parts;
+mod pattern;
 mod peers;
 mod queues;
 mod races;
 mod record;
+mod remote;
 mod rig;
 mod rmbs;
+mod streams;
 mod timing;
 mod traffic;
 mod witness;
@@ -65,8 +75,6 @@ const CHECKS: &[(&str, Method)] = &[
     ("race-deferral", Loom(2, races::deferral)),
     ("race-busy-poll", Loom(1, races::busy_poll)),
     ("race-lazy-completion", Loom(2, races::lazy_completion)),
-    ("race-batching", Loom(2, races::batching)),
-    ("race-backlog", Loom(2, races::backlog)),
     ("race-long-messages", Loom(3, races::long_messages)),
     ("race-returned-slots", Loom(3, races::returned_slots)),
     ("race-completed-slots", Loom(2, races::completed_slots)),
@@ -76,18 +84,42 @@ const CHECKS: &[(&str, Method)] = &[
     ("race-slot-timeout", Loom(3, races::slot_timeout)),
     ("race-watchers", Loom(2, races::watchers)),
     ("race-close", Loom(2, races::close)),
-    ("race-close-held", Loom(1, races::close_held)),
     ("race-settling", Loom(2, races::settling)),
-    ("race-settling-chain", Loom(2, races::settling_chain)),
     ("race-failed-post", Loom(1, races::failed_post)),
     ("race-group", Loom(2, races::group)),
     ("race-shared-close", Loom(2, races::shared_close)),
+    ("race-turn", Loom(2, connections::turn)),
+    ("race-starved-turn", Loom(2, connections::starved_turn)),
+    ("race-watch", Loom(2, connections::watch)),
+    ("race-credit", Loom(2, connections::credit)),
+    ("race-hold", Loom(2, connections::hold)),
+    ("race-hold-timer", Loom(2, connections::hold_timer)),
+    ("race-last-message", Loom(1, connections::last_message)),
+    ("race-revoke", Loom(2, connections::revoke)),
+    ("race-close-held", Loom(1, connections::close_held)),
+    ("race-move", Loom(2, connections::moving)),
+    ("race-attach", Loom(1, connections::attach)),
+    ("race-two-links", Loom(2, connections::two_links)),
     ("traffic-healthy", Seeded(100, traffic::healthy)),
     ("traffic-faults", Seeded(200, traffic::faults)),
+    ("traffic-failover", Seeded(50, traffic::failover)),
     ("traffic-full-queue", Seeded(50, traffic::full_queue)),
     ("timing-lone-echo", Seeded(5, timing::lone_echo)),
     ("timing-slow-wire", Seeded(10, timing::slow_wire)),
     ("timing-outage", Seeded(20, timing::outage)),
+    ("timing-gap", Seeded(20, timing::gap)),
+    ("timing-blocked-peer", Seeded(5, timing::blocked_peer)),
+    ("delay-lone-write", Seeded(5, delays::lone_write)),
+    ("delay-any-load", Seeded(20, delays::any_load)),
+    ("delay-busy-poll", Seeded(5, delays::busy_poll)),
+    ("delay-bursts", Seeded(5, delays::bursts)),
+    ("delay-paced-stream", Seeded(5, delays::paced_stream)),
+    ("delay-irregular-turns", Seeded(5, delays::irregular_turns)),
+    ("delay-stalled-readers", Seeded(5, delays::stalled_readers)),
+    ("stream-healthy", Seeded(1_000, streams::healthy)),
+    ("stream-failover", Seeded(10_000, streams::failover)),
+    ("stream-wraps", Seeded(2, streams::wraps)),
+    ("stream-hostile", Seeded(300, streams::hostile)),
     ("fuzz-dispatch", Seeded(50, fuzz::dispatch)),
     ("fuzz-messages", Seeded(100, queues::messages)),
     ("fuzz-ring", Seeded(100, queues::ring)),
@@ -100,8 +132,8 @@ const CHECKS: &[(&str, Method)] = &[
         Seeded(30, queues::recv_completions),
     ),
     ("part-pool", Seeded(300, parts::pool)),
-    ("part-backlog", Seeded(30, parts::backlog)),
-    ("part-batcher", Seeded(100, parts::batcher)),
+    ("part-lanes", Seeded(100, parts::lanes)),
+    ("part-table", Seeded(10, parts::table)),
     ("part-counters", Seeded(100, parts::counters)),
     ("part-sizes", Seeded(5000, parts::sizes)),
     ("peer-table", Seeded(10, peers::table)),

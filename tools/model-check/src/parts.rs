@@ -3,26 +3,24 @@
 //! The parts that need no device, each beside a simpler thing that must behave the same.
 
 use crate::{
-    link::sizes::{
-        shared_depth,
-        Depth,
-        Sizes, //
+    conn::table::{
+        Table,
+        MOST_CONNECTIONS, //
     },
     monitor::{
         Counter,
         Counters, //
     },
+    sizes::{
+        shared_depth,
+        Depth,
+        Sizes, //
+    },
     tx::{
-        backlog::Backlog,
-        batch::{
-            Batcher,
-            Verdict,
-            LONGEST_CHAIN, //
-        },
+        lanes::Lanes,
         pool::{
             Indexed,
-            Pool,
-            Wake, //
+            Pool, //
         }, //
     }, //
 };
@@ -31,7 +29,9 @@ use kernel::{
         Capabilities,
         Status, //
     },
-    model::Random, //
+    model::Random,
+    prelude::*,
+    sync::Arc, //
 };
 use std::collections::BTreeSet;
 
@@ -41,125 +41,75 @@ impl Indexed for usize {
     }
 }
 
-/// A set of free items, and a count of those who wait.
+/// A set of free items.
 pub(crate) fn pool(random: Random) {
-    let least = random.below(4);
-    let most = least + random.below(4);
-    let mut pool = Pool::new(least, most, Ok).unwrap();
-    let (mut free, mut taken): (BTreeSet<_>, _) = ((0..least).collect(), Vec::new());
-    let mut waiters = 0;
+    let len = random.pick(&[0, 1, 3, 70]);
+    let mut pool = Pool::new(len, Ok).unwrap();
+    let (mut free, mut taken): (BTreeSet<_>, _) = ((0..len).collect(), Vec::new());
 
     for _ in 0..300 {
-        match random.below(8) {
-            0 | 1 => {
-                let item = pool.take();
-                let is_spare = free.len() > waiters;
-                assert_eq!(item, is_spare.then(|| free.pop_first()).flatten());
-                let len = free.len() + taken.len();
-                let item = item.or_else(|| {
-                    let grown = pool.grow(Ok);
-                    assert_eq!(grown, (len < most && free.len() >= waiters).then_some(len));
-                    grown
-                });
-                taken.extend(item);
-                if item.is_none() {
-                    pool.start_waiting();
-                    waiters += 1;
-                }
-            }
-            2 | 3 if !taken.is_empty() => {
-                let item = taken.swap_remove(random.below(taken.len()));
-                assert_eq!(pool.put(item) == Wake::One, waiters > free.len());
-                free.insert(item);
-                assert_eq!(pool.put(item), Wake::Nobody, "an item came back twice");
-            }
-            4 | 5 if waiters > 0 => {
-                let item = pool.take_promised();
-                assert_eq!(item, free.pop_first());
-                waiters -= usize::from(item.is_some());
-                taken.extend(item);
-            }
-            6 if waiters > 0 => {
-                waiters -= 1;
-                let is_owed = waiters > 0 && !free.is_empty();
-                assert_eq!(pool.stop_waiting() == Wake::One, is_owed);
-            }
-            7 => {
-                let promised = waiters.min(free.len());
-                pool.trim();
-                free.retain(|&item| item < pool.len());
-                assert!(pool.len() >= least && free.len() >= promised);
-            }
-            _ => (),
+        if taken.is_empty() || !random.one_in(3) {
+            let item = pool.take();
+            assert_eq!(item, free.pop_first());
+            taken.extend(item);
+        } else {
+            let item = taken.swap_remove(random.below(taken.len()));
+            free.insert(item);
+            (0..2).for_each(|_| pool.put(item));
         }
-        assert_eq!(
-            (pool.len(), pool.in_use()),
-            (free.len() + taken.len(), taken.len())
-        );
+        assert_eq!((pool.len(), pool.in_use()), (len, taken.len()));
     }
 }
 
-/// Connections that always have messages waiting get equal bytes, whenever each began.
-pub(crate) fn backlog(random: Random) {
-    const LARGEST: u32 = 64 << 10;
-    let (mut backlog, mut flows) = (Backlog::new(), 0);
-    let add = |backlog: &mut Backlog<_>, flow: usize| {
-        let bytes = random.pick(&[LARGEST, random.within(1..=LARGEST)]);
-        backlog.insert(flow as u32, bytes, (flow, bytes)).unwrap();
-    };
-    for _ in 0..5 {
-        (0..random.pick(&[2, 3, 20])).for_each(|_| add(&mut backlog, flows));
-        flows += 1;
+/// Connections with long writes get equal turns. Newcomers neither starve them, nor wait for them.
+pub(crate) fn lanes(random: Random) {
+    const NEWCOMER: usize = usize::MAX;
+    let mut turns = vec![0; random.within(1..=8) as usize];
+    let mut lanes = Lanes::new(8).unwrap();
+    (0..turns.len()).for_each(|bulk| lanes.push_again(bulk).unwrap());
+    let (most_writes, mut writes) = (random.within(1..=4), 0u32);
 
-        let mut shares = vec![0; flows];
-        for _ in 0..300 {
-            let (flow, bytes) = backlog.pop_if(|_| true).unwrap();
-            add(&mut backlog, flow);
-            shares[flow] += bytes;
+    for _ in 0..200 {
+        lanes.push(NEWCOMER).unwrap();
+        lanes.release();
+        let mut passed = 0;
+        loop {
+            let turn = lanes.next(writes < most_writes, writes != 0).unwrap();
+            if turn.connection == NEWCOMER {
+                break;
+            }
+            (writes, passed) = (writes + 1, passed + 1);
+            turns[turn.connection] += 1;
+            lanes.push_again(turn.connection).unwrap();
         }
-        let spread = shares.iter().max().unwrap() - shares.iter().min().unwrap();
-        assert!(spread <= 4 * LARGEST, "unfair shares: {shares:?}");
+        assert!(passed <= 1, "a newcomer waited for {passed} long writes");
+        writes = writes.saturating_sub(random.within(0..=2));
     }
+    let (least, most) = (turns.iter().min().unwrap(), turns.iter().max().unwrap());
+    assert!(*least != 0 && most - least <= 1, "unfair shares: {turns:?}");
 }
 
-/// An answer waits only for expected ones and within its patience, and is not passed by its own.
-pub(crate) fn batcher(random: Random) {
-    let (mut batcher, mut expected) = (Batcher::default(), 0u32);
-    // Each with how many more it may wait for.
-    let mut held = Vec::<(u32, u32)>::new();
-    let (flows, patience) = (random.pick(&[3, 255]), random.pick(&[3, 12, 1000]));
-    let mut waited = false;
-
-    for _ in 0..1000 {
-        let (arrived, is_brisk) = (random.below(4) as u32, !random.one_in(100));
-        batcher.expect(arrived, is_brisk);
-        expected = if is_brisk { expected + arrived } else { 0 };
-        expected = expected.saturating_sub(1);
-
-        let (token, patience) = (random.within(0..=flows), random.within(0..=patience));
-        match batcher.offer(token, patience) {
-            Verdict::Pass => {
-                let may_be_own = |other: u32| other == token || other == 0 || token == 0;
-                assert!(
-                    !held.iter().any(|held| may_be_own(held.0)),
-                    "it passed its own"
-                );
-            }
-            Verdict::Flush => {
-                batcher.flushed();
-                held.clear();
-            }
-            hold => {
-                assert_eq!(hold == Verdict::HoldFirst, held.is_empty());
-                held.iter_mut().for_each(|held| held.1 -= 1);
-                held.push((token, patience / 4));
-                assert!(expected != 0 && held.len() < LONGEST_CHAIN);
-                assert!(held.iter().all(|held| held.1 != 0), "it waits too long");
-                waited = true;
-            }
+/// A set of tokens, many of which have the same low bits.
+pub(crate) fn table(random: Random) {
+    let table = Arc::pin_init(Table::new(), GFP_KERNEL).unwrap();
+    let (mut tokens, range) = (BTreeSet::new(), random.pick(&[8, 2000]));
+    for _ in 0..2_000 {
+        let token = random.within(0..=range) << random.pick(&[0, 16]);
+        let known = tokens.get(&token).copied();
+        assert_eq!(table.get(token).map(|found| *found), known);
+        if random.one_in(3) {
+            assert_eq!(table.remove(token).map(|found| *found), known);
+            tokens.remove(&token);
+        } else if table
+            .insert(token, Arc::new(token, GFP_KERNEL).unwrap())
+            .is_ok()
+        {
+            assert!(tokens.insert(token) && tokens.len() <= MOST_CONNECTIONS);
+        } else {
+            assert!(known.is_some() || tokens.len() == MOST_CONNECTIONS);
         }
     }
-    assert_eq!(waited, patience > 3);
+    assert!(table.iter().map(|found| *found).eq(tokens));
 }
 
 /// Wide sums, of which counters keep the low 64 bits.
@@ -212,7 +162,7 @@ pub(crate) fn sizes(random: Random) {
     let wanted = Sizes::new(slots, receives, random.one_in(2), random.one_in(2));
     // Two writes and a message a slot, and room for LLC and registrations.
     assert!(wanted.requests >= 3 * slots.value + 4 && wanted.receives >= receives.value);
-    assert!(!slots.chosen || wanted.most_slots == slots.value);
+    assert!(!slots.chosen || wanted.slots == slots.value);
     assert!(!receives.chosen || wanted.receives == receives.value);
 
     let room = device.max_queue_depth.min(device.max_cq_entries);

@@ -20,6 +20,7 @@ use kernel::{
     model::{
         self,
         Nic,
+        Pages,
         Profile,
         Random, //
     },
@@ -302,13 +303,15 @@ pub(crate) fn recv_completions(random: Random) {
 }
 
 fn sealed(queue: &ib::MessageQueue<(), Receipt>, receipt: Receipt) -> ib::Outgoing<(), Receipt> {
-    let raw = queue.message(8, (), GFP_KERNEL).unwrap().into_raw();
-    // SAFETY: It has two writes, for which the model device reads no memory.
-    unsafe {
-        (1..receipt.1).for_each(|nth| (*raw.writes.add(nth - 1)).wr.num_sge = 1);
-        raw.receipt.write(receipt);
-        ib::Outgoing::from_raw(raw.receipt, 8)
+    let mut message = queue.message(8, (), GFP_KERNEL).unwrap();
+    let (source, target) = (
+        Pages::new(&[0]).lend(0..1),
+        ib::RemoteAddress { address: 0, key: 0 },
+    );
+    for _ in 1..receipt.1 {
+        assert_eq!(message.add_write(&source, 0..1, target), Ok(true));
     }
+    message.seal(8, receipt)
 }
 
 /// A message's number, and how many requests it has.

@@ -1,21 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Small races, which loom runs in every order.
+//! Small races on a link, which loom runs in every order.
 //!
 //! A wait that only its time-out ends fails the run, and so does a handler call that never comes.
 
 use crate::{
     host::LinkStatus,
-    link::sizes::Sizes,
     monitor::Counter,
     rig::{
         Rig,
-        Setup,
-        LLC, //
+        Setup, //
     },
+    sizes::Sizes,
     tx::Kind,
     witness::{
-        Data,
         Link,
         Taken, //
     }, //
@@ -32,34 +30,25 @@ use kernel::{
 };
 use std::rc::Rc;
 
-/// A write that fills a new link's window.
-const LARGE: u32 = 256 << 10;
-
-fn link_with(change: impl FnOnce(&mut Setup)) -> (Rc<Rig>, Rc<Link>) {
+/// Returns the first link, which has a connection.
+pub(crate) fn link_with(change: impl FnOnce(&mut Setup)) -> (Rc<Rig>, Rc<Link>) {
     let mut setup = Setup::default();
     change(&mut setup);
     let rig = Rig::new(setup);
+    rig.link(0).flow(1);
     (rig.clone(), rig.link(0))
 }
 
-fn one_link() -> (Rc<Rig>, Rc<Link>) {
+pub(crate) fn one_link() -> (Rc<Rig>, Rc<Link>) {
     link_with(|_| ())
 }
 
-/// It expects four answers, and those of its connections from 5 on wait for one another.
-fn busy_link(deferral: Option<Delta>) -> (Rc<Rig>, Rc<Link>) {
-    let (rig, link) =
-        link_with(|s| (s.sizes, s.deferral) = (Sizes::exactly(4, 64, false), deferral));
-    rig.make_busy(&link);
-    (rig, link)
-}
-
-fn beside(link: &Rc<Link>, body: impl FnOnce(&Link) + 'static) -> Task {
+pub(crate) fn beside(link: &Rc<Link>, body: impl FnOnce(&Link) + 'static) -> Task {
     let link = link.clone();
     model::spawn(move || body(&link))
 }
 
-fn take_both_slots(link: &Link) -> [Taken; 2] {
+pub(crate) fn take_both_slots(link: &Link) -> [Taken; 2] {
     [(); 2].map(|()| link.take(Kind::Shared, true).unwrap())
 }
 
@@ -71,7 +60,7 @@ fn waiter_that_fails(link: &Rc<Link>) -> Task {
 }
 
 /// Waits for `tasks`, and ends the part whose orders are explored.
-fn join(tasks: impl IntoIterator<Item = Task>) {
+pub(crate) fn join(tasks: impl IntoIterator<Item = Task>) {
     model::stop_exploring();
     tasks.into_iter().for_each(|task| task.join());
 }
@@ -79,7 +68,7 @@ fn join(tasks: impl IntoIterator<Item = Task>) {
 /// Checks that nothing was lost, and that each CQ still interrupts.
 fn finish_armed(rig: &Rig, link: &Link) {
     link.check_healthy();
-    link.write(1, 0).unwrap();
+    link.ping().unwrap();
     model::settle();
     link.check_healthy();
     rig.peer_writes(link, 1);
@@ -90,7 +79,7 @@ fn finish_armed(rig: &Rig, link: &Link) {
 fn arm(driver: bindings::rdma_driver_id) {
     let (rig, link) = link_with(|setup| setup.profile.driver = driver);
     model::start_exploring();
-    link.write(1, 0).unwrap();
+    link.ping().unwrap();
     rig.peer_writes(&link, 1);
     rig.peer_writes(&link, 1);
     join([]);
@@ -109,12 +98,16 @@ pub(crate) fn arming_bnxt() {
 
 /// A sender counts on a deferred round, whose timer can expire at any point.
 pub(crate) fn deferral() {
-    let (rig, link) = busy_link(Some(Delta::from_micros(20)));
+    let (rig, link) = link_with(|setup| {
+        setup.sizes = Sizes::exactly(4, 64, false);
+        setup.deferral = Some(Delta::from_micros(20));
+    });
+    rig.make_busy(&link);
     let deferrals = link.count(Counter::Deferrals);
     model::start_exploring();
     rig.peer_writes(&link, 5);
     model::expire_timers();
-    link.write(1, 0).unwrap();
+    link.ping().unwrap();
     join([]);
     assert!(link.count(Counter::Deferrals) > deferrals);
     finish_armed(&rig, &link);
@@ -127,52 +120,24 @@ pub(crate) fn busy_poll() {
     model::start_exploring();
     for prefer in [true, false] {
         rig.peer_writes(&link, 1);
-        link.write(1, 0).unwrap();
+        link.send_control(link.take(Kind::Control, true).unwrap())
+            .unwrap();
         model::busy_poll(link.layer().id(), 1, 1, prefer);
     }
     join([]);
     finish_armed(&rig, &link);
 }
 
-/// An answer counts on the timer of the one before it, just as that expires.
+/// A write counts on the timer of the one before it, just as that expires.
 pub(crate) fn lazy_completion() {
     let (rig, link) = one_link();
-    let [first, second] = take_both_slots(&link);
-    (1..=2).for_each(|flow| rig.peer_writes(&link, flow));
+    let flows = [1, 2].map(|number| link.flow(number));
     model::settle();
-    link.send(first, Data::of(1, 8)).unwrap();
+    flows[0].write(8).unwrap();
     loom::explore();
     let timer = beside(&link, |_| model::expire_timers());
-    link.send(second, Data::of(2, 8)).unwrap();
+    flows[1].write(8).unwrap();
     join([timer]);
-    rig.finish_healthy();
-}
-
-/// Answers decide to wait, and to pass, just as the timer ends the wait of another.
-pub(crate) fn batching() {
-    let (rig, link) = busy_link(None);
-    link.write(5, 8).unwrap();
-    assert_eq!(link.count(Counter::SendDoorbells), 0, "it was not held");
-    // A quick connection.
-    (0..2).for_each(|_| _ = link.layer().flows.note(99, true));
-    loom::explore();
-    let timer = beside(&link, |_| model::expire_timers());
-    link.write(99, 8).unwrap();
-    link.write(6, 8).unwrap();
-    join([timer]);
-    rig.finish_healthy();
-}
-
-/// A region is released while the window opens for the writes that wait to reach it.
-pub(crate) fn backlog() {
-    let (rig, link) = link_with(|setup| setup.sizes = Sizes::exactly(4, 2, false));
-    let control = link.take(Kind::Control, true).unwrap();
-    model::start_exploring();
-    for (flow, bytes) in [(1, LARGE), (2, LARGE), (2, 8)] {
-        link.write(flow, bytes).unwrap();
-    }
-    link.release_region(control, 2).unwrap();
-    join([]);
     rig.finish_healthy();
 }
 
@@ -180,7 +145,7 @@ pub(crate) fn backlog() {
 pub(crate) fn long_messages() {
     let (rig, link) = link_with(|setup| setup.sizes.long_messages = true);
     model::start_exploring();
-    (0..2).for_each(|_| rig.peer_sends(&link, LLC, 0, 100));
+    (0..2).for_each(|_| rig.peer_sends(&link, 100));
     join([]);
     rig.finish_healthy();
 }
@@ -207,7 +172,7 @@ pub(crate) fn completed_slots() {
     let waiter = beside(&link, |link| {
         link.give_back(link.take(Kind::Shared, false).unwrap())
     });
-    link.send(sent, Data::default()).unwrap();
+    link.send_control(sent).unwrap();
     join([waiter]);
     link.give_back(kept);
     rig.finish_healthy();
@@ -228,7 +193,7 @@ pub(crate) fn control_slot() {
     rig.finish_healthy();
 }
 
-/// A waiter is woken for a slot, sees the link gone, and leaves. Only it can wake the next.
+/// A waiter is woken for a slot, sees the link gone, and leaves. The next must not sleep on.
 pub(crate) fn leaving_waiter() {
     let (rig, link) = one_link();
     let [kept, returned] = take_both_slots(&link);
@@ -266,7 +231,7 @@ pub(crate) fn slot_timeout() {
     };
     let waiters = [beside(&link, borrow), beside(&link, borrow)];
     model::start_exploring();
-    model::time_out("slot_freed");
+    model::time_out("progressed");
     link.give_back(returned);
     join(waiters);
     link.give_back(kept);
@@ -297,41 +262,17 @@ pub(crate) fn close() {
     rig.finish();
 }
 
-/// A link closes on an answer that is held, and under senders of another and of a large write.
-pub(crate) fn close_held() {
-    let (rig, link) = busy_link(None);
-    link.write(5, 8).unwrap();
-    loom::explore();
-    let sender = beside(&link, |link| {
-        _ = link.write(6, 8).and_then(|()| link.write(3, LARGE))
-    });
-    link.close();
-    join([sender]);
-    rig.finish();
-}
-
 /// A link is given up while one sender posts and another returns its slot.
 pub(crate) fn settling() {
     let (rig, link) = one_link();
     let [sent, returned] = take_both_slots(&link);
     model::start_exploring();
     let sender = beside(&link, |link| {
-        link.send(sent, Data::default()).unwrap();
+        link.send_control(sent).unwrap();
         link.give_back(returned);
     });
     link.settle();
     join([sender]);
-    rig.finish_healthy();
-}
-
-/// A link is given up while a chain of two answers that were held completes.
-pub(crate) fn settling_chain() {
-    let (rig, link) = busy_link(None);
-    (5..=6).for_each(|flow| link.write(flow, 8).unwrap());
-    loom::explore();
-    link.settle();
-    join([]);
-    assert_eq!(link.count(Counter::SendDoorbells), 1);
     rig.finish_healthy();
 }
 
@@ -340,17 +281,12 @@ pub(crate) fn failed_post() {
     let (rig, link) = link_with(|setup| setup.watchdog = true);
     let [first, second] = take_both_slots(&link);
     rig.nic.plan(Fault::RefuseSend, 2);
-    let waiter = beside(&link, |link| _ = link.write(1, 0));
+    rig.is_punctual.set(false);
+    link.flow(1).write(8).unwrap();
+    let waiter = beside(&link, |link| assert!(link.flow(1).flush().is_err()));
     model::start_exploring();
-    link.send(first, Data::default()).unwrap();
-    let writes = [8, 8];
-    let _ = link.send(
-        second,
-        Data {
-            writes,
-            ..Data::default()
-        },
-    );
+    link.send_control(first).unwrap();
+    link.give_back(second);
     join([waiter]);
     assert!(link.is_down.get());
     assert_eq!(link.unfinished(), 0, "a handler call is still to come");
@@ -363,7 +299,7 @@ pub(crate) fn group() {
     let (rig, _) = link_with(|setup| setup.links = 2);
     model::start_exploring();
     for link in rig.links() {
-        rig.peer_sends(&link, LLC, 0, 44);
+        rig.peer_sends(&link, 44);
     }
     join([]);
     rig.finish_healthy();

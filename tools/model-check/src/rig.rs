@@ -3,9 +3,17 @@
 //! A link group on the model device.
 
 use crate::{
+    conn::cdc::{
+        self,
+        Cdc, //
+    },
+    flow::Flow,
     link::{
         self,
-        sizes::Sizes,
+        connection::{
+            Connections,
+            Limits, //
+        },
         Config, //
     },
     monitor::{
@@ -21,6 +29,10 @@ use crate::{
         },
         shared::SharedRing, //
     },
+    sizes::{
+        Sizes,
+        SHORT_MESSAGE, //
+    },
     witness::{
         Link,
         Witness, //
@@ -30,6 +42,7 @@ use kernel::{
     ib,
     model::{
         self,
+        Carried,
         Nic,
         Profile,
         Signal, //
@@ -43,12 +56,12 @@ use std::{
         Cell,
         RefCell, //
     },
+    collections::BTreeMap,
     ops::RangeInclusive,
     rc::Rc,
     sync::LazyLock, //
 };
 
-pub(crate) const CDC: u8 = 0xfe;
 pub(crate) const LLC: u8 = 0x01;
 
 /// How much of a message a receive has room for by itself, if its ring has a tail.
@@ -56,6 +69,12 @@ pub(crate) const HEAD: usize = 64;
 
 /// How many connections a busy link has. They are numbered from 1.
 pub(crate) const BUSY_FLOWS: u32 = 16;
+
+/// For how long a write may wait, where it may.
+pub(crate) const PERIOD: Delta = Delta::from_micros(50);
+
+/// No run fills it, so the peer never says what it has read.
+pub(crate) const ENDLESS_RMB: u32 = 1 << 30;
 
 pub(crate) const PEER: ib::Peer = ib::Peer {
     path: ib::Path {
@@ -83,13 +102,14 @@ pub(crate) struct Routing {
 }
 
 impl Routing {
-    /// The first rule for a type holds.
-    pub(crate) fn new(rules: Vec<Rule>) -> &'static Self {
+    /// The first rule for a type holds, and CDC has one from the start.
+    pub(crate) fn new(mut rules: Vec<Rule>) -> &'static Self {
+        rules.insert(0, (cdc::TYPE, cdc::SHORTEST..=SHORT_MESSAGE));
         let this = Box::leak(Box::new(Self {
             routes: Routes::new(),
             rules,
         }));
-        for (place, (handler, lengths)) in this.rules.iter().cloned().enumerate() {
+        for (place, (handler, lengths)) in this.rules.iter().cloned().enumerate().skip(1) {
             let is_new = this.rules[..place].iter().all(|rule| rule.0 != handler);
             let route = Route {
                 handler,
@@ -113,7 +133,7 @@ impl Routing {
 }
 
 pub(crate) static USUAL_ROUTES: LazyLock<&Routing> =
-    LazyLock::new(|| Routing::new(vec![(CDC, 44..=44), (LLC, 44..=8192)]));
+    LazyLock::new(|| Routing::new(vec![(LLC, 44..=8192)]));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Setup {
@@ -127,10 +147,15 @@ pub(crate) struct Setup {
     pub(crate) has_spare: bool,
     pub(crate) deferral: Option<Delta>,
     pub(crate) routes: &'static Routing,
+    /// Of each connection: the size of both RMBs, and what its socket asks for and may have.
+    pub(crate) rmb: u32,
+    pub(crate) period: Option<Delta>,
+    pub(crate) limits: Limits,
+    pub(crate) most_pages: u32,
 }
 
 impl Default for Setup {
-    /// The least of everything.
+    /// The least link, and connections that wait for nothing else.
     fn default() -> Self {
         Self {
             profile: Profile::default(),
@@ -141,6 +166,13 @@ impl Default for Setup {
             has_spare: false,
             deferral: None,
             routes: *USUAL_ROUTES,
+            rmb: ENDLESS_RMB,
+            period: None,
+            limits: Limits {
+                buffered: ENDLESS_RMB,
+                unsent: u32::MAX,
+            },
+            most_pages: u32::MAX,
         }
     }
 }
@@ -155,6 +187,13 @@ pub(crate) struct Rig {
     pub(crate) nic: Rc<Nic>,
     pub(crate) setup: Setup,
     pub(crate) group: Arc<Group>,
+    pub(crate) connections: Arc<Connections<Witness>>,
+    /// By token.
+    pub(crate) flows: RefCell<BTreeMap<u32, Rc<Flow>>>,
+    pub(crate) last_write: Cell<Delta>,
+    /// The connections of a link that ends will be moved.
+    pub(crate) fails_over: Cell<bool>,
+    pub(crate) is_draining: Cell<bool>,
     /// A serialised handler is running.
     pub(crate) dispatching: Signal<bool>,
     /// Nothing but a link's own timer for sends can delay a message.
@@ -178,12 +217,19 @@ impl Rig {
             nic,
             setup,
             group: Arc::pin_init(Group::new(), GFP_KERNEL).unwrap(),
+            connections: Arc::pin_init(Connections::new(), GFP_KERNEL).unwrap(),
+            flows: RefCell::default(),
+            last_write: Cell::default(),
+            fails_over: Cell::default(),
+            is_draining: Cell::default(),
             dispatching: Signal::new("a serialised handler", false),
             is_punctual: setup.deferral.is_none().into(),
             counters,
             links: RefCell::default(),
             numbered: Cell::default(),
         });
+        let peer = rig.clone();
+        (rig.nic).set_peer(move |qp, carried, bytes| peer.carried(qp, carried, bytes));
         for qp in 0..setup.links {
             let link = Rc::new(Link::new(rig.clone(), qp));
             rig.open(&link).unwrap();
@@ -195,7 +241,8 @@ impl Rig {
     fn open(&self, link: &Rc<Link>) -> Result {
         let (device, setup) = (self.nic.device(), self.setup);
         let log = Arc::pin_init(Log::new(device.name()), GFP_KERNEL)?;
-        let layer = link::Link::new(Witness(link.clone()), &setup.routes.routes, log)?;
+        let (host, connections) = (Witness(link.clone()), self.connections.clone());
+        let layer = link::Link::new(host, &setup.routes.routes, connections, log)?;
         link.layer.replace(Some(layer.clone()));
         let config = Config {
             port: 1,
@@ -219,29 +266,60 @@ impl Rig {
         self.links.borrow().clone()
     }
 
-    /// Has the peer of `link` send a CDC message.
-    pub(crate) fn peer_writes(&self, link: &Link, flow: u32) {
-        self.peer_sends(link, CDC, flow, 44);
+    pub(crate) fn flow(&self, token: u32) -> Option<Rc<Flow>> {
+        self.flows.borrow().get(&token).cloned()
     }
 
-    /// Has it send a valid message whose head and tail are like no other's.
-    pub(crate) fn peer_sends(&self, link: &Link, message_type: u8, flow: u32, len: usize) {
+    /// Shows the peer what a link has carried, and returns its answer.
+    fn carried(&self, qp: u32, carried: &Carried, bytes: &[u8]) -> Option<Vec<u8>> {
+        let known = |token| self.flow(token).expect("the wire is not as it was sent");
+        match *carried {
+            Carried::Write { address, key, .. } => {
+                assert_eq!(key >> 16, qp, "a write with another link's key");
+                (known(key & 0xffff).remote.borrow_mut()).write(address, bytes);
+            }
+            Carried::Message(_) if bytes[0] == LLC => {
+                let released = self.flow(u32::from_be_bytes(*bytes[4..].first_chunk()?))?;
+                released.remote.borrow_mut().is_released = true;
+            }
+            Carried::Message(_) => {
+                let cdc = Cdc::decode(bytes).unwrap_or_default();
+                return Some(known(cdc.token).carried(&cdc)?.encode().into());
+            }
+            Carried::Registration { .. } => (),
+        }
+        None
+    }
+
+    pub(crate) fn peer_says(&self, link: &Link, cdc: Cdc) {
+        self.nic.peer_sends(link.qp, cdc.encode().into());
+    }
+
+    /// Has the peer of `link` write a byte to a connection.
+    pub(crate) fn peer_writes(&self, link: &Link, flow: u32) {
+        let cdc = link.flow(flow).remote.borrow_mut().send(1);
+        self.peer_says(link, cdc);
+    }
+
+    /// Has it send a valid LLC message whose head and tail are like no other's.
+    pub(crate) fn peer_sends(&self, link: &Link, len: usize) {
         self.numbered.update(|number| number + 1);
         let number = self.numbered.get();
         let mut message = vec![number as u8; len];
-        message[0] = message_type;
-        message[4..8].copy_from_slice(&flow.to_be_bytes());
+        message[0] = LLC;
         message[8..12].copy_from_slice(&number.to_be_bytes());
         self.nic.peer_sends(link.qp, message);
     }
 
-    /// Has a new link receive so much that it defers, and holds answers back for one another.
+    /// Has a new link receive so much that it defers.
     pub(crate) fn make_busy(&self, link: &Link) {
-        for flow in 1..=BUSY_FLOWS {
-            link.layer().flows.note(flow, true);
-        }
+        let receive =
+            |count| (0..count).for_each(|nth| self.peer_writes(link, 1 + nth % BUSY_FLOWS));
+        // The first of these only shows how patient the connections are.
+        receive(64);
+        model::sleep(Delta::from_micros(100));
         for count in [64, 4] {
-            (0..count).for_each(|nth| self.peer_writes(link, 1 + nth % BUSY_FLOWS));
+            receive(count);
             model::settle();
         }
     }
@@ -280,7 +358,10 @@ impl Rig {
             link.layer().stop_watchdog();
             link.close();
             drop(link.layer.take());
+            assert!(link.is_freed.get(), "a closed link is still referred to");
         }
+        self.flows.take().values().for_each(|flow| flow.close());
+        assert_eq!(self.connections.iter().count(), 0);
         drop(self.ring.take());
         self.nic.remove();
     }

@@ -3,30 +3,33 @@
 //! Who waits for how long, by the model's clock.
 
 use crate::{
-    link::sizes::Sizes,
+    conn::{
+        cdc::{
+            Cdc,
+            Flags, //
+        },
+        cursor::Cursor, //
+    },
     monitor::Counter,
     rig::{
         Rig,
-        Setup, //
+        Setup,
+        PERIOD, //
     },
+    sizes::Sizes,
     traffic::task,
-    tx::Kind,
-    witness::{
-        Data,
-        Link, //
-    }, //
+    tx::Kind, //
 };
 use kernel::{
     model::{
         self,
-        Carried,
         Random,
         Task, //
     },
     time::Delta, //
 };
 
-fn watched(has_spare: bool) -> Setup {
+pub(crate) fn watched(has_spare: bool) -> Setup {
     Setup {
         sizes: Sizes {
             requests: 127,
@@ -34,22 +37,15 @@ fn watched(has_spare: bool) -> Setup {
         },
         watchdog: true,
         has_spare,
+        period: Some(PERIOD),
         ..Setup::default()
     }
 }
 
-/// Returns how long the message that `send` sends takes to cross the wire.
-fn delay_of(rig: &Rig, link: &Link, flow: u32, send: impl FnOnce()) -> Delta {
-    let (since, start) = (model::now(), rig.nic.with_wire(link.qp, <[_]>::len));
-    send();
-    let is_it = |c: &Carried| matches!(c, Carried::Message(m) if m[4..8] == flow.to_be_bytes());
-    let find = |wire: &[(Carried, Delta)]| Some(wire[start..].iter().find(|c| is_it(&c.0))?.1);
-    loop {
-        model::settle();
-        if let Some(time) = rig.nic.with_wire(link.qp, find) {
-            return time - since;
-        }
-    }
+fn time_of(action: impl FnOnce()) -> Delta {
+    let since = model::now();
+    action();
+    model::now() - since
 }
 
 /// A lone connection is neither deferred nor held, even on a link that was busy just before.
@@ -67,7 +63,8 @@ pub(crate) fn lone_echo(random: Random) {
         rig.peer_writes(&link, 99);
         model::sleep(Delta::from_micros(1));
         let posted = rig.nic.totals().send_requests;
-        link.write(99, 100).unwrap();
+        link.flow(99).read();
+        link.flow(99).write(100).unwrap();
         assert!(
             rig.nic.totals().send_requests > posted,
             "a lone answer was held"
@@ -92,24 +89,23 @@ pub(crate) fn slow_wire(random: Random) {
     rig.slow_down(nanos.into());
     let bytes = (50_000_000_000 / 600 / u64::from(nanos)) as u32;
 
-    // A sender waits for its slot for as long as others get theirs.
+    // A wait for the wire is cut into parts.
     model::allow_timeouts();
-    let bulk = |flow| {
-        task(&random, &link, move |_, link| {
-            (0..100).for_each(|_| link.write(flow, bytes).unwrap())
+    let bulk = |number| {
+        let flow = link.flow(number);
+        task(&random, &link, move |_, _| {
+            (0..100).for_each(|_| flow.write(bytes).unwrap())
         })
     };
-    let quiet = link.take(Kind::Shared, true).unwrap();
     let senders: Vec<_> = (1..=6).map(bulk).collect();
 
     model::sleep(Delta::from_millis(random.within(0..=20_000).into()));
-    let slot = link.take(Kind::Control, false).unwrap();
-    let control = delay_of(&rig, &link, 0, || link.send_control(slot).unwrap());
-    let data = Data::of(99, 100);
-    let small = delay_of(&rig, &link, 99, || link.send(quiet, data).unwrap());
-    let since = model::now();
-    link.register().unwrap();
-    let delays = [control, small, model::now() - since];
+    let (slot, quiet) = (link.take(Kind::Control, false).unwrap(), link.flow(99));
+    let delays = [
+        time_of(|| _ = link.send_last(slot)),
+        time_of(|| quiet.write(100).and_then(|()| quiet.flush()).unwrap()),
+        time_of(|| link.register().unwrap()),
+    ];
     assert!(
         delays.iter().all(|&d| d < PEERS_PATIENCE),
         "it waited behind data: {delays:?}"
@@ -132,9 +128,10 @@ pub(crate) fn outage(random: Random) {
 
     model::sleep(Delta::from_millis(random.within(0..=3_000).into()));
     rig.pause(&link, Delta::from_millis(time));
-    for flow in 0..random.within(1..=100) {
-        link.write(flow % 4, random.pick(&[0, 100, 100_000]))
-            .unwrap();
+    link.ping().unwrap();
+    for flow in 0..random.within(1..=20) {
+        let len = random.pick(&[1, 100, 100_000]);
+        link.flow(1 + flow % 4).write(len).unwrap();
     }
     rig.rest();
 
@@ -148,4 +145,63 @@ pub(crate) fn outage(random: Random) {
         true => rig.finish_healthy(),
         false => rig.finish(),
     }
+}
+
+/// A validation names a message that is late, or lost. Only the loss resets the connection.
+pub(crate) fn gap(random: Random) {
+    let rig = Rig::new(Setup {
+        links: 2,
+        ..watched(false)
+    });
+    let (old, new) = (rig.link(0), rig.link(1));
+    let flow = new.flow(1);
+    let [first, second] = [10, 10].map(|len| flow.remote.borrow_mut().send(len));
+    let is_draining = random.one_in(2);
+    rig.is_draining.set(is_draining);
+
+    // Just before the watchdog's tick.
+    model::sleep(Delta::from_millis(990));
+    let flags = Flags::VALIDATION;
+    rig.peer_says(&new, Cdc { flags, ..first });
+    rig.peer_says(&new, second);
+    model::sleep(Delta::from_millis(if is_draining { 9_000 } else { 50 }));
+    assert_eq!(
+        flow.news.get().produced,
+        Cursor::default(),
+        "data passed a gap"
+    );
+    assert!(!flow.was_reset.get(), "it was reset too soon");
+
+    let is_lost = random.one_in(2);
+    if !is_lost {
+        rig.peer_says(&old, first);
+    }
+    model::sleep(Delta::from_secs(3));
+    assert_eq!(flow.was_reset.get(), is_lost, "a wrong verdict");
+    assert_eq!(flow.news.get().produced == second.produced, !is_lost);
+    // What was held counts as heard.
+    while rig.nic.next_arrival(new.qp).is_some() {}
+    rig.finish();
+}
+
+/// The peer has filled the RMB, and a reader that has taken a little of that waits for more.
+pub(crate) fn blocked_peer(random: Random) {
+    const RMB: u32 = 16 << 10;
+    let rig = Rig::new(Setup {
+        rmb: RMB,
+        ..watched(false)
+    });
+    let (link, count) = (rig.link(0), random.within(1..=RMB / 16));
+    let flow = link.flow(1);
+    let filling = flow.remote.borrow_mut().send(RMB.into());
+    rig.peer_says(&link, filling);
+    model::settle();
+
+    let says_so = random.one_in(2);
+    (flow.connection()).consume(Cursor { wrap: 0, count }, says_so, 1);
+    model::sleep(Delta::from_millis(if says_so { 1 } else { 2_000 }));
+    let confirmed = flow.remote.borrow().confirmed;
+    assert_eq!(confirmed, count.into(), "the peer stays blocked");
+    rig.rest();
+    rig.finish_healthy();
 }

@@ -3,23 +3,24 @@
 //! Whole links under random work, faults and schedules.
 
 use crate::{
-    link::sizes::{
-        refill_batch,
-        Sizes, //
-    },
+    conn::cdc::Flags,
+    flow::Flow,
+    link::connection::Limits,
     monitor::Counter,
     rig::{
         Rig,
         Setup,
         BUSY_FLOWS,
+        ENDLESS_RMB,
         HEAD,
-        LLC, //
+        PERIOD, //
+    },
+    sizes::{
+        refill_batch,
+        Sizes, //
     },
     tx::Kind,
-    witness::{
-        Data,
-        Link, //
-    }, //
+    witness::Link, //
 };
 use kernel::{
     bindings,
@@ -37,7 +38,6 @@ use kernel::{
 use std::rc::Rc;
 
 pub(crate) fn random_setup(random: &Random) -> Setup {
-    let least_slots = random.pick(&[2, 2, 3, 8, 16]);
     Setup {
         profile: Profile {
             driver: random.pick(&[
@@ -51,8 +51,7 @@ pub(crate) fn random_setup(random: &Random) -> Setup {
             moderates: random.one_in(3),
         },
         sizes: Sizes {
-            least_slots,
-            most_slots: least_slots + random.pick(&[0, 0, 1, 60]),
+            slots: random.pick(&[2, 2, 3, 8, 64]),
             requests: random.pick(&[10, 11, 22, 127]),
             receives: random.pick(&[2, 3, 8, 100]),
             long_messages: random.one_in(2),
@@ -62,13 +61,20 @@ pub(crate) fn random_setup(random: &Random) -> Setup {
         watchdog: true,
         has_spare: random.one_in(2),
         deferral: random.one_in(2).then_some(Delta::from_micros(20)),
+        rmb: random.pick(&[16 << 10, 256 << 10, ENDLESS_RMB, ENDLESS_RMB]),
+        period: (!random.one_in(4)).then_some(PERIOD),
+        limits: Limits {
+            buffered: random.pick(&[16 << 10, 4 << 20]),
+            unsent: random.pick(&[0, 20_000, u32::MAX, u32::MAX]),
+        },
+        most_pages: random.pick(&[0, 9, u32::MAX, u32::MAX]),
         ..Setup::default()
     }
 }
 
-fn random_rig(random: &Random) -> Rc<Rig> {
-    let rig = Rig::new(random_setup(random));
-    if random.one_in(2) {
+fn random_rig(random: &Random, setup: Setup) -> Rc<Rig> {
+    let rig = Rig::new(setup);
+    if random.one_in(4) {
         rig.make_busy(&rig.link(0));
     }
     if random.one_in(3) {
@@ -78,7 +84,7 @@ fn random_rig(random: &Random) -> Rc<Rig> {
 }
 
 /// Lets other tasks get on, without waiting for them to rest.
-fn dawdle(steps: usize) {
+pub(crate) fn dawdle(steps: usize) {
     let nothing = WaitQueue::new("nothing");
     (0..steps).for_each(|_| nothing.step());
 }
@@ -102,25 +108,32 @@ struct Load {
 
 /// Does one thing that a sender does.
 fn act(random: &Random, link: &Link, load: Load) -> Result {
-    let data = Data {
-        flow: random.within(1..=load.flows),
-        writes: [(); 2].map(|()| random.pick(load.sizes)),
-        is_ending: random.one_in(20),
-    };
+    let (flow, len) = (
+        link.flow(random.within(1..=load.flows)),
+        random.pick(load.sizes),
+    );
     let take = |kind| link.take(kind, false);
-    match random.below(60) {
+    match random.below(70) {
         0 => link.register(),
         1 => link.send_last(take(random.pick(&[Kind::Shared, Kind::Control]))?),
-        2 | 3 => link.release_region(take(Kind::Control)?, data.flow),
-        4 => link.send_control(take(Kind::Control)?),
+        2 if load.flows > 1 => link.release_region(take(Kind::Control)?, &flow),
+        3 | 4 => link.ping(),
         5 if load.long_messages => link.send_control(take(Kind::Long)?),
         6 | 7 => take(Kind::Shared).map(|slot| link.give_back(slot)),
-        8..=14 => match link.take(Kind::Shared, true) {
-            Err(EBUSY) => Ok(()),
-            slot => link.send(slot?, data),
-        },
-        _ => link.send(take(Kind::Shared)?, data),
+        _ => use_socket(random, &flow, len),
     }
+}
+
+fn use_socket(random: &Random, flow: &Rc<Flow>, len: u32) -> Result {
+    match random.below(16) {
+        0 => flow.read(),
+        1 => flow.pause(),
+        2 => flow.flush()?,
+        3 => flow.write_corked(len)?,
+        4 | 5 => flow.lend(len)?,
+        _ => flow.write(len)?,
+    }
+    Ok(())
 }
 
 /// Causes what a link must take in its stride.
@@ -128,7 +141,7 @@ fn meddle(random: &Random, rig: &Rig, link: &Link) {
     for _ in 0..random.below(16) {
         dawdle(random.below(100));
         match random.below(9) {
-            0 => model::wake_spuriously(random.pick(&["slot_freed", "progressed"])),
+            0 => model::wake_spuriously("progressed"),
             1 => model::time_out("periodic work"),
             2 => model::set_memory_short(random.one_in(2)),
             3 => link.replies.update(|replies| replies + 20),
@@ -138,7 +151,7 @@ fn meddle(random: &Random, rig: &Rig, link: &Link) {
                 let (rounds, budget) = (random.within(1..=4), random.pick(&[1, 8, 64]));
                 model::busy_poll(link.layer().id(), rounds, budget, prefer);
             }
-            7 => link.hurry(),
+            7 if !rig.is_punctual.get() => rig.nic.refused_mappings.set(random.within(0..=1)),
             _ => link.layer().wake_senders(),
         }
     }
@@ -148,8 +161,8 @@ fn play_peer(random: &Random, rig: &Rig, link: &Link, load: Load) {
     for nth in 0..random.pick(&[0, 3, 30, 120]) {
         let len = random.pick(&[44, HEAD, HEAD + 1, 8192]);
         match random.below(12) {
-            0 => rig.peer_sends(link, LLC, 0, 44),
-            1 if load.long_messages => rig.peer_sends(link, LLC, 0, len),
+            0 => rig.peer_sends(link, 44),
+            1 if load.long_messages => rig.peer_sends(link, len),
             _ => rig.peer_writes(link, 1 + nth % load.flows),
         }
     }
@@ -159,11 +172,16 @@ fn play_peer(random: &Random, rig: &Rig, link: &Link, load: Load) {
 fn bout(random: &Random, rig: &Rc<Rig>, faulty: bool) {
     let load = Load {
         flows: random.pick(&[1, 3, BUSY_FLOWS, BUSY_FLOWS]),
-        sizes: random.pick(&[&[1, 100][..], &[0, 100, 2048, 2049], &[0, 0, 100, 200_000]]),
+        sizes: random.pick(&[
+            &[1, 100][..],
+            &[100, 500, 4096, 4097],
+            &[1, 100, 100, 200_000],
+        ]),
         long_messages: rig.setup.sizes.long_messages,
     };
     let mut tasks = Vec::new();
     for link in rig.links() {
+        (1..=load.flows).for_each(|number| drop(link.flow(number)));
         for _ in 0..random.below(5) {
             tasks.push(task(random, &link, move |random, link| {
                 let acts = random.pick(&[2, 10, 60]);
@@ -228,7 +246,7 @@ fn check_counters(rig: &Rig) {
 
 /// Every message gets through with no time-out, and the counters agree with the device.
 pub(crate) fn healthy(random: Random) {
-    let rig = random_rig(&random);
+    let rig = random_rig(&random, random_setup(&random));
     for _ in 0..2 {
         bout(&random, &rig, false);
         for link in rig.links() {
@@ -237,14 +255,17 @@ pub(crate) fn healthy(random: Random) {
         }
         check_counters(&rig);
         // Long enough for the watchdog to trim, or for it to do so during the next bout.
-        model::sleep(Delta::from_millis(random.pick(&[0, 2_100, 6_000])));
+        let idle = random.pick(&[0, 2_100, 7_000]);
+        model::sleep(Delta::from_millis(idle));
+        let is_kept = idle == 7_000 && model::pages_in_use() != 0;
+        assert!(!is_kept, "an idle connection has pages");
     }
     rig.finish();
 }
 
 /// Whatever the device does, and whenever a link closes, each message has its one handler call.
 pub(crate) fn faults(random: Random) {
-    let rig = random_rig(&random);
+    let rig = random_rig(&random, random_setup(&random));
     rig.is_punctual.set(false);
     for _ in 0..random.pick(&[0, 1, 1, 1, 2, 3]) {
         let chances = random.pick(&[1, 10, 100]);
@@ -282,6 +303,43 @@ pub(crate) fn faults(random: Random) {
     rig.finish();
 }
 
+/// A link fails or is given up under writers, whose data all arrives on the spare.
+pub(crate) fn failover(random: Random) {
+    let setup = Setup {
+        links: 2,
+        ..random_setup(&random)
+    };
+    let rig = random_rig(&random, setup);
+    let (link, spare) = (rig.link(0), rig.link(1));
+    rig.is_punctual.set(false);
+    rig.fails_over.set(true);
+    let writer = |number| {
+        let flow = link.flow(number);
+        task(&random, &link, move |random, _| {
+            for _ in 0..random.below(20) {
+                use_socket(random, &flow, random.pick(&[1, 100, 5_000, 50_000])).unwrap();
+            }
+            flow.flush().unwrap();
+        })
+    };
+    let writers: Vec<_> = (1..=random.within(1..=3)).map(writer).collect();
+
+    dawdle(random.below(1_000));
+    if random.one_in(2) {
+        // Settling runs out of time, and closes the link.
+        model::allow_timeouts();
+        rig.pause(&link, Delta::from_secs(1));
+    }
+    link.settle();
+    for flow in link.flows() {
+        flow.move_to(spare.clone());
+    }
+    writers.iter().for_each(Task::join);
+    rig.rest();
+    spare.check_healthy();
+    rig.finish();
+}
+
 /// Data fills the send queue of a stalled wire. LLC and a registration must still find room.
 pub(crate) fn full_queue(random: Random) {
     let mut sizes = Sizes::exactly(30, 2, true);
@@ -293,20 +351,19 @@ pub(crate) fn full_queue(random: Random) {
     let link = rig.link(0);
     rig.pause(&link, Delta::from_millis(100));
 
-    for flow in 0..30 {
-        let writes = [(); 2].map(|()| random.pick(&[0, 1, 1]));
-        let data = Data {
-            writes,
-            ..Data::of(flow, 0)
-        };
-        link.send(link.take(Kind::Shared, true).unwrap(), data)
-            .unwrap();
+    for flow in (1..=30).map(|number| link.flow(number)) {
+        match random.one_in(3) {
+            true => flow.connection().tell(Flags::NONE),
+            false => flow.write(1).unwrap(),
+        }
     }
     let before = rig.nic.totals();
     for kind in [Kind::Control, Kind::Long] {
         link.send_control(link.take(kind, true).unwrap()).unwrap();
     }
-    let registrar = task(&random, &link, |_, link| link.register().unwrap());
+    let registrar = task(&random, &link, |_, link| {
+        assert!(link.register().is_ok() || link.has_ended())
+    });
     model::settle();
     let after = rig.nic.totals();
     let posted = (
@@ -315,6 +372,15 @@ pub(crate) fn full_queue(random: Random) {
     );
     assert_eq!(posted, (2, 1), "data left no room");
 
+    // More finds no room, and must have its handler call even if the link closes first.
+    while let Ok(slot) = link.take(Kind::Shared, true) {
+        link.send_control(slot).unwrap();
+    }
+    if random.one_in(2) {
+        link.close();
+        registrar.join();
+        return rig.finish();
+    }
     registrar.join();
     rig.rest();
     rig.finish_healthy();

@@ -3,27 +3,33 @@
 //! The rest of SMC, as a simple model of what a link owes it.
 
 use crate::{
+    conn::cdc::{
+        self,
+        Cdc, //
+    },
+    flow::{
+        Flow,
+        Owner, //
+    },
     host::{
         Host,
         LinkStatus,
         Settings, //
     },
-    link::Polled,
+    link::{
+        send::Receipt,
+        Polled, //
+    },
     monitor::{
         Counter,
         Event, //
     },
-    record::{
-        Record,
-        Sent, //
-    },
+    record::Record,
     rig::{
         Rig,
-        CDC,
         HEAD,
         LLC, //
     },
-    rx::dispatch::token_of,
     tx::{
         Kind,
         Sealed,
@@ -54,28 +60,7 @@ use std::{
 };
 
 /// Its receipt is the number of its message, from 1.
-pub(crate) type Taken = Slot<u32>;
-
-/// A CDC message.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Data {
-    /// Its connection, which is also the key of the region that it writes to.
-    pub(crate) flow: u32,
-    /// The lengths of the RDMA WRITEs before it. 0 is none.
-    pub(crate) writes: [u32; 2],
-    /// The connection is ending, and has lost its own token.
-    pub(crate) is_ending: bool,
-}
-
-impl Data {
-    pub(crate) fn of(flow: u32, bytes: u32) -> Self {
-        Self {
-            flow,
-            writes: [bytes, 0],
-            is_ending: false,
-        }
-    }
-}
+pub(crate) type Taken = Slot<Receipt<Witness>>;
 
 /// One link, and what it is held to.
 pub(crate) struct Link {
@@ -97,8 +82,10 @@ pub(crate) struct Link {
     overwritten: Cell<u64>,
     probed: Cell<bool>,
     pub(crate) is_down: Cell<bool>,
+    is_ending: Cell<bool>,
     settled: Cell<bool>,
     pub(crate) closed: Cell<bool>,
+    pub(crate) is_freed: Cell<bool>,
 }
 
 impl Link {
@@ -118,13 +105,34 @@ impl Link {
             overwritten: Cell::default(),
             probed: Cell::default(),
             is_down: Cell::default(),
+            is_ending: Cell::default(),
             settled: Cell::default(),
             closed: Cell::default(),
+            is_freed: Cell::default(),
         }
     }
 
     pub(crate) fn layer(&self) -> Arc<Polled<Witness>> {
         self.layer.borrow().clone().expect("an open link")
+    }
+
+    /// Returns a connection that began on this link, by its number there. Opening it takes steps.
+    pub(crate) fn flow(&self, number: u32) -> Rc<Flow> {
+        let token = self.qp * 1000 + number;
+        self.rig.flow(token).unwrap_or_else(|| {
+            let flow = Flow::open(&self.rig, self.rig.link(self.qp as usize), token);
+            self.rig.flows.borrow_mut().insert(token, flow.clone());
+            flow
+        })
+    }
+
+    pub(crate) fn flows(&self) -> Vec<Rc<Flow>> {
+        let flows = self.rig.flows.borrow();
+        flows.values().filter(|f| f.is_on(self)).cloned().collect()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.is_down.get() || self.is_ending.get()
     }
 
     pub(crate) fn count(&self, counter: Counter) -> u64 {
@@ -133,7 +141,7 @@ impl Link {
 
     /// Returns how many messages are owed a handler call.
     pub(crate) fn unfinished(&self) -> usize {
-        self.record.borrow().owed(|_| true).len()
+        self.record.borrow().owed().len()
     }
 
     pub(crate) fn take(&self, kind: Kind, atomic: bool) -> Result<Taken> {
@@ -151,64 +159,34 @@ impl Link {
     }
 
     /// Fills the whole slot, so that the next owner would see what is left behind.
-    fn fill(&self, slot: &mut Taken, message_type: u8, flow: u32) -> u32 {
+    fn fill(&self, slot: &mut Taken, released: u32) -> u32 {
         let (message, number) = (slot.bytes(), self.next_number());
         self.taken.borrow_mut().remove(&message.as_ptr().addr());
         message.fill(number as u8 | 1);
-        message[0] = message_type;
-        message[4..8].copy_from_slice(&flow.to_be_bytes());
+        message[0] = LLC;
+        message[4..8].copy_from_slice(&released.to_be_bytes());
         message[8..12].copy_from_slice(&number.to_be_bytes());
         number
     }
 
     pub(crate) fn give_back(&self, mut slot: Taken) {
-        self.fill(&mut slot, CDC, 0);
+        self.fill(&mut slot, 0);
         self.layer().return_slot(slot);
     }
 
-    /// Seals a slot as the glue does, and has `send` send it. LLC has no `data`.
+    /// Has `send` send an LLC message. It names the token whose RMB is `released`, or 0.
     fn submit(
         &self,
         mut slot: Taken,
-        data: Option<Data>,
-        follows: Vec<u32>,
-        send: impl FnOnce(&Polled<Witness>, Sealed<u32>) -> Result,
+        released: u32,
+        send: impl FnOnce(&Polled<Witness>, Sealed<Receipt<Witness>>) -> Result,
     ) -> Result {
-        let Data { flow, writes, .. } = data.unwrap_or_default();
-        let number = self.fill(&mut slot, data.map_or(LLC, |_| CDC), flow);
+        let number = self.fill(&mut slot, released);
         let len = slot.bytes().len() - 4;
         let message = Carried::Message(slot.bytes()[..len].to_vec());
+        self.record.borrow_mut().offer(number, message);
+        let sealed = slot.seal(len, Receipt::control(number));
 
-        let (raw, address, mut requests) = (slot.into_raw(), number.into(), Vec::new());
-        for (index, len) in writes.into_iter().filter(|&len| len != 0).enumerate() {
-            // SAFETY: A slot has two writes, with two segments each.
-            let (write, segments) = unsafe {
-                let write = &mut *raw.writes.add(index);
-                let segments = &mut *write.wr.sg_list.cast::<[bindings::ib_sge; 2]>();
-                (write, segments)
-            };
-            (write.remote_addr, write.rkey) = (address, flow);
-            write.wr.num_sge = 1 + (number % 2) as c_int;
-            segments[0].length = len / write.wr.num_sge as u32;
-            if write.wr.num_sge == 2 {
-                segments[1].length = len - segments[0].length;
-            }
-            requests.push(Carried::Write { address, len });
-        }
-        requests.push(message);
-        // SAFETY: The receipt is written, and the model device reads no memory for a write.
-        let sealed = unsafe {
-            raw.receipt.write(number);
-            Sealed::from_raw(raw.receipt, len)
-        };
-
-        let sent = Sent {
-            number,
-            flow: data.map(|data| data.flow),
-            requests,
-            is_urgent: !(1..=4096).contains(&(writes[0] + writes[1])),
-        };
-        self.record.borrow_mut().offer(sent, follows);
         let has_ended = self.closed.get() || self.settled.get();
         let result = send(&self.layer(), sealed);
         let accepted = result != Err(ENOLINK);
@@ -220,44 +198,34 @@ impl Link {
         result
     }
 
-    pub(crate) fn send(&self, slot: Taken, data: Data) -> Result {
-        let token = if data.is_ending { 0 } else { data.flow };
-        self.submit(slot, Some(data), Vec::new(), |layer, message| {
-            layer.send_data(message, token)
-        })
-    }
-
-    /// Waits for a slot, and sends.
-    pub(crate) fn write(&self, flow: u32, bytes: u32) -> Result {
-        self.send(self.take(Kind::Shared, false)?, Data::of(flow, bytes))
-    }
-
-    fn send_after(&self, slot: Taken, follows: Vec<u32>) -> Result {
-        self.submit(slot, None, follows, |layer, message| {
+    fn send_naming(&self, slot: Taken, released: u32) -> Result {
+        self.submit(slot, released, |layer, message| {
             layer.send_control(message).map(drop)
         })
     }
 
     pub(crate) fn send_control(&self, slot: Taken) -> Result {
-        self.send_after(slot, Vec::new())
+        self.send_naming(slot, 0)
     }
 
-    /// Tells the peer that it may free the region of `flow`.
-    pub(crate) fn release_region(&self, slot: Taken, flow: u32) -> Result {
-        let writes_to_it = |sent: &Sent| sent.flow == Some(flow) && sent.requests.len() > 1;
-        let follows = self.record.borrow().owed(writes_to_it);
-        self.layer().flush_region(flow);
-        self.send_after(slot, follows)
+    /// Waits for a slot, and sends an LLC message.
+    pub(crate) fn ping(&self) -> Result {
+        self.send_control(self.take(Kind::Control, false)?)
     }
 
-    /// Sends behind all else, and holds the link to its word that the message arrived.
+    /// Tells the peer that it may free the RMB of `flow`.
+    pub(crate) fn release_region(&self, slot: Taken, flow: &Flow) -> Result {
+        flow.revoke();
+        self.send_naming(slot, flow.token)
+    }
+
+    /// Sends behind what is held, and holds the link to its word that the message arrived.
     pub(crate) fn send_last(&self, slot: Taken) -> Result {
-        let follows = self.record.borrow().owed(|_| true);
         let number = (self.numbered.get() + 1).to_be_bytes();
-        self.submit(slot, None, follows, |layer, message| {
-            layer.send_last(message, 2_000)
-        })?;
-        self.check_carried(|c| matches!(c, Carried::Message(m) if m[8..12] == number));
+        self.submit(slot, 0, |layer, message| layer.send_last(message, 2_000))?;
+        self.check_carried(
+            |c| matches!(c, Carried::Message(m) if m[0] == LLC && m[8..12] == number),
+        );
         Ok(())
     }
 
@@ -271,12 +239,6 @@ impl Link {
         Ok(())
     }
 
-    pub(crate) fn hurry(&self) {
-        let numbers = self.record.borrow().owed(|_| true);
-        self.layer().hurry();
-        self.record.borrow_mut().hurry(&numbers);
-    }
-
     fn check_carried(&self, is_it: impl Fn(&Carried) -> bool) {
         let has_it = |wire: &[(Carried, Delta)]| wire.iter().rev().any(|(c, _)| is_it(c));
         let carried = self.rig.nic.with_wire(self.qp, has_it);
@@ -288,13 +250,20 @@ impl Link {
         assert!(!self.closed.get(), "a handler call after closing");
     }
 
-    fn reply(&self, flow: u32) {
+    fn reply(&self) {
         if let Some(left) = self.replies.get().checked_sub(1) {
             self.replies.set(left);
             if let Ok(slot) = self.take(Kind::Shared, true) {
-                let _ = self.send(slot, Data::of(flow, 100));
+                let _ = self.send_control(slot);
             }
         }
+    }
+
+    /// Returns whether a CDC message has reached its socket, if it has one.
+    fn has_heard(&self, message: &[u8]) -> bool {
+        let cdc = Cdc::decode(message).unwrap_or_default();
+        let heard = self.rig.flow(cdc.token).map(|it| it.news.get().produced);
+        heard.is_none_or(|it| (it.wrap, it.count) >= (cdc.produced.wrap, cdc.produced.count))
     }
 
     /// Takes arrivals off the record, and returns whether the next that a handler is owed is `got`.
@@ -306,6 +275,7 @@ impl Link {
                 || nic.longest_arrival(self.qp) > HEAD || nic.struck().contains(&Fault::FailPoll);
             match setup.routes.expect(&message) {
                 Err(why) => self.unrouted.borrow_mut()[why as usize] += 1,
+                Ok(cdc::TYPE) if self.has_heard(&message) => (),
                 Ok(handler) if got == Some((handler, &message)) => return true,
                 Ok(_) if was_in_tail && is_in_doubt() => self.overwritten.update(|n| n + 1),
                 Ok(_) => return false,
@@ -325,10 +295,12 @@ impl Link {
         assert_eq!(snapshot.send_slots_in_use, 0, "slots leaked");
         let dropped = snapshot.counters.get(Counter::RxOverwritten);
         assert_eq!(dropped, self.overwritten.get());
+        self.flows().iter().for_each(|flow| flow.check_healthy());
     }
 
     /// Gives the link up as a failover does.
     pub(crate) fn settle(&self) {
+        self.is_ending.set(true);
         self.status.update(|_| LinkStatus::Gone);
         self.layer().wake_senders();
         self.layer().settle(false);
@@ -338,6 +310,7 @@ impl Link {
     }
 
     pub(crate) fn close(&self) {
+        self.is_ending.set(true);
         self.layer().close();
         self.closed.set(true);
 
@@ -357,7 +330,15 @@ unsafe impl Send for Witness {}
 // SAFETY: As above.
 unsafe impl Sync for Witness {}
 
+impl Drop for Witness {
+    fn drop(&mut self) {
+        model::might_sleep();
+        self.0.is_freed.set(true);
+    }
+}
+
 impl Host for Witness {
+    type Socket = Owner;
     type Receipt = u32;
     /// The type of message that it was registered for.
     type Handler = u8;
@@ -385,7 +366,7 @@ impl Host for Witness {
             rig.nic.with_wire(link.qp, |wire| {
                 (link.record.borrow_mut()).finish(number, succeeded, wire, punctual)
             });
-            link.reply(1);
+            link.reply();
         }
     }
 
@@ -404,7 +385,13 @@ impl Host for Witness {
                 rig.dispatching.update(|_| false);
             });
         }
-        link.reply(token_of(message).unwrap_or(1));
+        link.reply();
+    }
+
+    fn heard(&self) {}
+
+    fn is_draining(&self) -> bool {
+        self.0.rig.is_draining.get()
     }
 
     fn probe_spares(&self) {

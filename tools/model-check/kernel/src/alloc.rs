@@ -31,6 +31,10 @@ impl BitOr for Flags {
 }
 
 impl Flags {
+    pub(crate) fn as_raw(self) -> Self {
+        self
+    }
+
     pub(crate) fn allocate(self) -> Result {
         if self.sleeps {
             model::might_sleep();

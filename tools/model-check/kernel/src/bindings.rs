@@ -11,6 +11,7 @@ use crate::prelude::*;
 pub use crate::model::{
     dma::verbs::*,
     napi::api::*,
+    pages::api::*,
     timer::api::*,
     verbs::*, //
 };

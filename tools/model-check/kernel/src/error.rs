@@ -33,6 +33,7 @@ macro_rules! codes {
 codes! {
     EIO = 5,
     ENOMEM = 12,
+    EFAULT = 14,
     EBUSY = 16,
     EEXIST = 17,
     EXDEV = 18,
@@ -45,6 +46,7 @@ codes! {
     EOVERFLOW = 75,
     EMSGSIZE = 90,
     EOPNOTSUPP = 95,
+    ENOBUFS = 105,
     ETIMEDOUT = 110,
 }
 

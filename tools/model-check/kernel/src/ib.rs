@@ -18,6 +18,7 @@ mod shipping {
         message_list::*,
         message_queue::*,
         path::*,
+        payload::*,
         pd::*,
         qp::*,
         rc::*,
@@ -39,6 +40,7 @@ mod shipping {
     mod message_list;
     mod message_queue;
     mod path;
+    mod payload;
     mod pd;
     mod qp;
     mod rc;
@@ -49,6 +51,17 @@ mod shipping {
     mod send_queue;
     mod srq;
     mod table;
+
+    /// For a test that plays the device.
+    impl Fragment {
+        pub fn share(&self, range: core::ops::Range<u32>) -> Self {
+            self.part(range).expect("a range within the fragment")
+        }
+
+        pub fn read(&self, to: &mut [u8]) {
+            assert!(self.copy_out(0, to));
+        }
+    }
 }
 
 pub use shipping::*;
@@ -69,6 +82,7 @@ mod unused {
         pub enum Entry {}
     }
 
+    #[derive(Clone, Copy, Debug)]
     pub struct RemoteAddress {
         pub address: u64,
         pub key: u32,

@@ -19,7 +19,11 @@ impl<T> PinInit<T> for T {
 }
 
 /// What [`pin_init!`](crate::pin_init) makes.
-pub struct Builder<T, E, F>(pub F, pub PhantomData<(T, E)>);
+pub fn builder<T, E>(build: impl FnOnce() -> Result<T, E>) -> impl PinInit<T, E> {
+    Builder(build, PhantomData)
+}
+
+struct Builder<T, E, F>(F, PhantomData<(T, E)>);
 
 impl<T, E, F: FnOnce() -> Result<T, E>> PinInit<T, E> for Builder<T, E, F> {
     fn build(self) -> Result<T, E> {
@@ -47,10 +51,7 @@ macro_rules! pin_init {
         $crate::pin_init!($name { $($fields)* }? core::convert::Infallible)
     };
     ($name:ident { $($fields:tt)* }? $error:ty) => {
-        $crate::init::Builder::<$name, $error, _>(
-            move || $crate::pin_init!(@ $name [] $($fields)*,),
-            core::marker::PhantomData,
-        )
+        $crate::init::builder::<$name, $error>(move || $crate::pin_init!(@ $name [] $($fields)*,))
     };
     // Each field can use those before it.
     (@ $name:ident [$($done:ident)*] $(,)?) => { Ok($name { $($done),* }) };

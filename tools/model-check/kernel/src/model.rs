@@ -12,6 +12,7 @@ pub(crate) mod dma;
 mod hardware;
 pub(crate) mod napi;
 mod nic;
+pub(crate) mod pages;
 mod random;
 mod task;
 pub(crate) mod timer;
@@ -29,10 +30,17 @@ pub use hardware::{
     Posted,
     Totals, //
 };
-pub use napi::busy_poll;
+pub use napi::{
+    busy_poll,
+    is_busy_polled, //
+};
 pub use nic::{
     Nic,
     Profile, //
+};
+pub use pages::{
+    pages_in_use,
+    Pages, //
 };
 pub use random::Random;
 pub use task::*;

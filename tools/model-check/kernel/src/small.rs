@@ -20,6 +20,51 @@ pub mod fmt {
     pub use core::fmt::*;
 }
 
+pub mod iov {
+    use core::mem::MaybeUninit;
+
+    /// A program's bytes, of which the first `readable` are mapped.
+    pub struct IovIterSource<'a> {
+        bytes: &'a [u8],
+        readable: usize,
+        taken: usize,
+    }
+
+    #[expect(clippy::len_without_is_empty)]
+    impl<'a> IovIterSource<'a> {
+        pub fn new(bytes: &'a [u8], readable: usize) -> Self {
+            let taken = 0;
+            Self {
+                bytes,
+                readable,
+                taken,
+            }
+        }
+
+        pub fn len(&self) -> usize {
+            self.bytes.len() - self.taken
+        }
+
+        pub fn copy_from_iter_raw(&mut self, to: &mut [MaybeUninit<u8>]) -> &[u8] {
+            crate::model::might_sleep();
+            crate::model::maybe_yield();
+            let bytes = &self.bytes[self.taken..self.readable.min(self.taken + to.len())];
+            to[..bytes.len()].write_copy_of_slice(bytes);
+            self.taken += bytes.len();
+            bytes
+        }
+
+        pub unsafe fn revert(&mut self, len: usize) {
+            self.taken -= len;
+        }
+    }
+}
+
+pub mod page {
+    pub const PAGE_SHIFT: usize = 12;
+    pub const PAGE_SIZE: usize = 1 << PAGE_SHIFT;
+}
+
 pub mod ratelimit {
     use core::ffi::CStr;
 

@@ -7,12 +7,16 @@ use super::Nic;
 use crate::bindings::{
     dma_data_direction,
     ib_device,
-    ib_sge, //
+    ib_page_address,
+    ib_sge,
+    page, //
 };
 use core::cell::RefCell;
 
 /// An address is a mapping's place in the table, shifted by this.
 const SHIFT: u32 = 20;
+
+const REFUSED: u64 = u64::MAX;
 
 struct Mapping {
     cpu: *mut u8,
@@ -21,6 +25,8 @@ struct Mapping {
     posted: bool,
     /// How many name it as their second segment, which the CPU may look at meanwhile.
     sharers: u32,
+    /// How many segments of unfinished RDMA WRITEs are in it.
+    readers: u32,
 }
 
 impl Mapping {
@@ -48,7 +54,7 @@ fn with<R>(address: u64, f: impl FnOnce(&mut Mapping) -> R) -> R {
 fn with_idle<R>(address: u64, f: impl FnOnce(&mut Mapping) -> R) -> R {
     with(address, |mapping| {
         assert!(
-            !mapping.posted,
+            !mapping.posted && mapping.readers == 0,
             "a buffer has two owners: the device holds it"
         );
         f(mapping)
@@ -57,9 +63,12 @@ fn with_idle<R>(address: u64, f: impl FnOnce(&mut Mapping) -> R) -> R {
 
 pub(super) fn hold(segments: &[ib_sge]) {
     for (place, segment) in segments.iter().enumerate() {
-        with_idle(segment.addr, |mapping| match place {
-            0 => mapping.posted = true,
-            _ => mapping.sharers += 1,
+        with(segment.addr, |mapping| {
+            assert!(!mapping.posted, "a buffer is posted twice");
+            match place {
+                0 => mapping.posted = true,
+                _ => mapping.sharers += 1,
+            }
         });
     }
 }
@@ -73,10 +82,27 @@ pub(super) fn release(segments: &[ib_sge]) {
     }
 }
 
-pub(super) fn read(segment: ib_sge) -> Vec<u8> {
-    with(segment.addr, |m| {
-        m.bytes()[..segment.length as usize].to_vec()
-    })
+/// Notes that an RDMA WRITE from `segments` has been posted, or has ended.
+pub(super) fn count_readers(segments: &[ib_sge], change: i32) {
+    for segment in segments {
+        with(segment.addr, |m| {
+            m.readers = m.readers.strict_add_signed(change)
+        });
+    }
+}
+
+pub(super) fn gather(segments: &[ib_sge]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for segment in segments {
+        let (offset, len) = (
+            segment.addr as usize % (1 << SHIFT),
+            segment.length as usize,
+        );
+        with(segment.addr, |m| {
+            bytes.extend_from_slice(&m.bytes()[offset..][..len])
+        });
+    }
+    bytes
 }
 
 pub(super) fn scatter(segments: &[ib_sge], mut bytes: &[u8]) {
@@ -116,13 +142,36 @@ pub mod verbs {
                 bounce,
                 posted: false,
                 sharers: 0,
+                readers: 0,
             }));
             (all.len() as u64 - 1) << SHIFT
         })
     }
 
-    pub unsafe fn ib_dma_mapping_error(_: Device, _: u64) -> i32 {
-        0
+    pub unsafe fn ib_dma_map_page(
+        device: Device,
+        page: *mut page,
+        offset: usize,
+        len: usize,
+        direction: dma_data_direction,
+    ) -> u64 {
+        let refusals = &Nic::get().refused_mappings;
+        if refusals.replace(refusals.get().saturating_sub(1)) != 0 {
+            return REFUSED;
+        }
+        // SAFETY: The caller passes bytes of the page's folio.
+        unsafe {
+            let cpu = ib_page_address(page).byte_add(offset).cast();
+            let address = ib_dma_map_single(device, cpu, len, direction);
+            ib_dma_sync_single_for_device(device, address, len, direction);
+            address
+        }
+    }
+
+    pub use ib_dma_unmap_single as ib_dma_unmap_page;
+
+    pub unsafe fn ib_dma_mapping_error(_: Device, address: u64) -> i32 {
+        (address == REFUSED).into()
     }
 
     pub unsafe fn ib_dma_need_sync(_: Device, _: u64) -> bool {

@@ -70,7 +70,7 @@ impl Fault {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Carried {
     Message(Vec<u8>),
-    Write { address: u64, len: u32 },
+    Write { address: u64, key: u32, len: u32 },
     Registration { key: u32 },
 }
 
@@ -80,15 +80,23 @@ pub struct Posted {
     pub signalled: bool,
     /// The buffers that it reads or writes later.
     pub(super) segments: Vec<ib_sge>,
-    /// What it carries, if that was known at the post.
+    /// The bytes that came with it.
+    pub(super) inline: Vec<u8>,
+    /// What it does, unless it is a SEND or a receive.
     pub(super) content: Option<Carried>,
 }
 
 impl Posted {
     pub(super) fn release(&self) {
-        dma::release(&self.segments);
+        match self.content {
+            Some(_) => dma::count_readers(&self.segments, -1),
+            None => dma::release(&self.segments),
+        }
     }
 }
+
+/// Sees what a QP carries, and the bytes of that. It takes no step, and may return an answer.
+pub(super) type Peer = Box<dyn Fn(u32, &Carried, &[u8]) -> Option<Vec<u8>>>;
 
 /// What the device has seen, under the names of the layer's counters.
 #[derive(Clone, Copy, Default)]
@@ -174,6 +182,7 @@ pub(super) struct Hardware {
     pub(super) totals: Totals,
     /// How long a byte of an RDMA WRITE takes.
     pub(super) byte_time: Delta,
+    pub(super) peer: Option<Peer>,
     turn: usize,
 }
 
@@ -274,8 +283,12 @@ impl Hardware {
             request.release();
             qp.unreported += 1;
             if status == SUCCESS {
-                let read = || Carried::Message(dma::read(request.segments[0]));
-                (qp.wire).push((request.content.unwrap_or_else(read), task::now()));
+                let bytes = [request.inline, dma::gather(&request.segments)].concat();
+                let carried = (request.content).unwrap_or_else(|| Carried::Message(bytes.clone()));
+                if let Some(peer) = &self.peer {
+                    qp.inbox.extend(peer(index as u32, &carried, &bytes));
+                }
+                qp.wire.push((carried, task::now()));
             }
             if request.signalled || status != SUCCESS {
                 let freed = core::mem::take(&mut qp.unreported);

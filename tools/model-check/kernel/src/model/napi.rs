@@ -163,6 +163,10 @@ pub fn busy_poll(id: u32, rounds: u32, budget: u16, prefer: bool) {
     napi.change(|state| state.readers -= 1);
 }
 
+pub fn is_busy_polled(id: u32) -> bool {
+    world(|w| w.napis[id as usize].state.get().in_busy_poll)
+}
+
 /// Unlike an interrupt, the core's timer is lost on an instance that is owned.
 extern "C" fn expire(timer: *mut hrtimer) -> hrtimer_restart {
     Instance::of(timer.cast()).change(|state| {

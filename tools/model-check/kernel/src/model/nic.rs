@@ -65,6 +65,8 @@ pub struct Nic {
     pub(super) last_receive: WaitQueue,
     /// References to the device, PDs, CQs, QPs and SRQs.
     pub(super) objects: Cell<u32>,
+    /// How many more times a page cannot be mapped.
+    pub refused_mappings: Cell<u32>,
     worker: Cell<Option<Task>>,
     removed: Cell<bool>,
 }
@@ -97,6 +99,7 @@ impl Nic {
             doorbell: WaitQueue::new("a doorbell"),
             last_receive: WaitQueue::new("the last receive"),
             objects: Cell::new(0),
+            refused_mappings: Cell::new(0),
             worker: Cell::new(None),
             removed: Cell::new(false),
         });
@@ -181,13 +184,20 @@ impl Nic {
         if let Some(worker) = self.worker.take() {
             worker.join();
         }
+        self.hardware.borrow_mut().peer = None;
         dma::check_for_leaks();
+        assert_eq!(super::pages_in_use(), 0, "pages leaked");
         assert_eq!(self.objects.get(), 0, "objects of the device leaked");
     }
 
     /// Has `fault` strike after `chances` have passed.
     pub fn plan(&self, fault: Fault, chances: u32) {
         self.step(|hardware| hardware.planned.push((fault, chances)));
+    }
+
+    /// Has `peer` see what each QP carries, with its bytes. It takes no step, and may answer.
+    pub fn set_peer(&self, peer: impl Fn(u32, &Carried, &[u8]) -> Option<Vec<u8>> + 'static) {
+        self.hardware.borrow_mut().peer = Some(Box::new(peer));
     }
 
     /// Has the peer send a message. It tries until it finds a receive.

@@ -180,7 +180,7 @@ pub fn run_seeded(seed: u64, body: impl FnOnce(Random) + 'static) {
 pub fn run_with_loom(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut loom = loom::model::Builder::new();
     loom.preemption_bound = Some(preemptions);
-    loom.max_branches = 5_000;
+    loom.max_branches = 10_000;
     loom.expect_explicit_explore = true;
     loom.check(move || {
         let tasks = vec![State::default()];

@@ -316,38 +316,39 @@ fn read_send(wr: *const ib_send_wr, limits: c::ib_qp_cap, totals: &mut super::To
     let segments = unsafe { slice::from_raw_parts(header.sg_list, header.num_sge as usize) };
     let len = segments.iter().map(|segment| segment.length).sum();
 
-    let content = match (header.opcode, segments.first()) {
-        (c::ib_wr_opcode_IB_WR_RDMA_WRITE, _) => {
+    let content = match header.opcode {
+        c::ib_wr_opcode_IB_WR_RDMA_WRITE => {
             totals.write_requests += 1;
-            let address = at(wr.cast::<ib_rdma_wr>()).remote_addr;
-            Some(Carried::Write { address, len })
+            let write = at(wr.cast::<ib_rdma_wr>());
+            let (address, key) = (write.remote_addr, write.rkey);
+            Some(Carried::Write { address, key, len })
         }
-        (c::ib_wr_opcode_IB_WR_REG_MR, _) => {
+        c::ib_wr_opcode_IB_WR_REG_MR => {
             totals.reg_requests += 1;
             let key = at(wr.cast::<ib_reg_wr>()).key;
             Some(Carried::Registration { key })
         }
-        (_, segment) => {
+        _ => {
             totals.send_requests += 1;
-            match segment {
-                None => Some(Carried::Message(Vec::new())),
-                Some(segment) if has(c::ib_send_flags_IB_SEND_INLINE) => {
-                    assert!(len <= limits.max_inline_data);
-                    // SAFETY: An inline segment has a CPU address.
-                    let bytes =
-                        unsafe { slice::from_raw_parts(segment.addr as *const u8, len as usize) };
-                    Some(Carried::Message(bytes.to_vec()))
-                }
-                Some(_) => None,
-            }
+            None
         }
     };
-    let segments = if content.is_none() { segments } else { &[] };
-    dma::hold(segments);
+    let (inline, segments) = match has(c::ib_send_flags_IB_SEND_INLINE) {
+        true => (segments, &[][..]),
+        false => (&[][..], segments),
+    };
+    assert!(inline.is_empty() || len <= limits.max_inline_data);
+    // SAFETY: An inline segment has a CPU address.
+    let read = |s: &c::ib_sge| unsafe { slice::from_raw_parts(s.addr as *const u8, s.length as _) };
+    match content {
+        Some(_) => dma::count_readers(segments, 1),
+        None => dma::hold(segments),
+    }
     Posted {
         id: header.__bindgen_anon_1.wr_id,
         signalled: has(c::ib_send_flags_IB_SEND_SIGNALED),
         segments: segments.to_vec(),
+        inline: inline.iter().map(read).collect::<Vec<_>>().concat(),
         content,
     }
 }
@@ -408,6 +409,7 @@ fn post_receives(
             id: at(wr).__bindgen_anon_1.wr_id,
             signalled: true,
             segments: segments.to_vec(),
+            inline: Vec::new(),
             content: None,
         });
         hardware.totals.recv_requests += 1;
