@@ -38,6 +38,9 @@ use kernel::{
     prelude::*, //
 };
 
+/// Who gets a message, its head, and its length.
+type Routed<'a, H> = (Target<<H as Host>::Handler>, &'a [u8], usize);
+
 impl<H: Host> Link<H> {
     /// Takes up to `budget` completions for [`Link::deliver`], and returns how many there were.
     #[inline]
@@ -147,7 +150,7 @@ impl<H: Host> Link<H> {
         arrival: Result<(&'a [u8], usize), Status>,
         closing: bool,
         counters: &mut Counters,
-    ) -> Option<(Target<H::Handler>, &'a [u8], usize)> {
+    ) -> Option<Routed<'a, H>> {
         counters.count(Counter::RecvCompletions);
         let (head, len) = arrival
             .inspect_err(|&status| self.receive_failed(status, closing, counters))
