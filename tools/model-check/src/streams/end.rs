@@ -29,7 +29,10 @@ use kernel::{
     },
     prelude::*, //
 };
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    mem::take, //
+};
 
 /// The program uses its pages again as soon as this is dropped.
 pub(super) struct Loan(Option<Pages>);
@@ -79,6 +82,8 @@ pub(super) struct End {
     /// The peer's device acknowledges what it gets, and drops it.
     is_dropping: bool,
     announced: u64,
+    /// No state has been sent since a failover.
+    has_moved: bool,
     has_said_gone: bool,
     has_dropped: bool,
     /// It has given up data that the peer had not read.
@@ -117,6 +122,7 @@ impl End {
             arrived: Vec::new(),
             is_dropping: false,
             announced: 0,
+            has_moved: false,
             has_said_gone: false,
             has_dropped: false,
             has_forgotten: false,
@@ -263,7 +269,12 @@ impl End {
         match next {
             Next::Nothing => (),
             Next::Validation(cdc) => self.posted.push_back(Request::Send(cdc, None)),
-            Next::State(cdc, mark) => {
+            Next::State(mut cdc, mark) => {
+                // The C layer says so only with the byte, and once after a failover.
+                let is_repeat = !take(&mut self.has_moved) && mark.position == self.announced;
+                if is_repeat && self.id == 2 {
+                    cdc.flags.0 &= !Flags::URGENT.0;
+                }
                 assert!(mark.position >= self.announced, "a cursor went back");
                 assert_eq!(cdc.produced, ring.cursor(mark.position));
                 self.announced = mark.position;
@@ -318,7 +329,7 @@ impl End {
     pub(super) fn fail_over(&mut self) {
         self.posted.clear();
         self.completions.clear();
-        (self.link, self.is_dropping) = (self.link + 1, false);
+        (self.link, self.is_dropping, self.has_moved) = (self.link + 1, false, true);
         self.has_moved_when_gone |= self.has_said_gone || self.heard(Flags::GONE);
         self.transport.fail_over(target(self.link));
     }
