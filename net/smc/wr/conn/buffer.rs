@@ -126,7 +126,7 @@ impl<N> Buffer<N> {
         make_room(&mut self.notices)
     }
 
-    /// Keeps `notice` until all that is here now is forgotten.
+    /// Keeps `notice` for all that is here now; see [`Buffer::notify`].
     pub(crate) fn add_notice(&mut self, notice: N) -> Result {
         self.notices.push((self.end, notice))
     }
@@ -176,8 +176,8 @@ impl<N> Buffer<N> {
     /// Lets go of what ends by `position`.
     #[inline]
     pub(crate) fn forget(&mut self, position: Position) {
-        self.forgotten = position.min(self.end);
-        if self.forgets_last || self.extents.len() > 1 || !self.notices.is_empty() {
+        self.forgotten = position.min(self.end).max(self.forgotten);
+        if self.forgets_last || self.extents.len() > 1 {
             self.drop_forgotten();
         }
     }
@@ -192,7 +192,15 @@ impl<N> Buffer<N> {
             }
             self.found = self.found.saturating_sub(1);
         }
-        while self.notices.pop_if(|&(end, _)| end <= position).is_some() {}
+    }
+
+    /// Drops the notices of what is forgotten, and ends by `position`. The device must be done with
+    /// that: a peer can claim to have read it, or close, while a write still reads the pages.
+    #[inline]
+    pub(crate) fn notify(&mut self, position: Position) {
+        while self.has_notice_within(position.min(self.forgotten)) {
+            self.notices.pop();
+        }
     }
 
     /// Gives up all that it has beyond what its bytes need.
@@ -203,6 +211,8 @@ impl<N> Buffer<N> {
         if self.extents.is_empty() {
             // It stays as it is if memory is short.
             let _ = (self.extents).resize(FEWEST_EXTENTS, GFP_NOWAIT | __GFP_NOWARN);
+        }
+        if self.notices.is_empty() {
             self.notices = Deque::new();
         }
     }

@@ -242,6 +242,7 @@ impl<N> Sender<N> {
         }
         if self.buffer.has_notice_within(self.done.position) {
             self.forget_done();
+            self.buffer.notify(mark.position);
         }
     }
 

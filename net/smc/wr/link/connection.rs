@@ -204,6 +204,9 @@ impl<H: Host> Connection<H> {
             sender.undelivered()
         };
         self.buffered.store(buffered, Relaxed);
+        if state.in_flight == 0 {
+            sender.buffer.notify(Position::MAX);
+        }
         if let (pages @ 1.., Some(socket)) = (sender.buffer.take_freed(), &state.socket) {
             socket.uncharge(pages);
         }
@@ -354,8 +357,8 @@ impl<H: Host> Connection<H> {
         if let Some(mark) = mark.filter(|_| state.is_on(link)) {
             state.transport.sender.complete(mark);
             state.is_short = false;
-            self.account(&mut state);
         }
+        self.account(&mut state);
         state.take_watcher()
     }
 
