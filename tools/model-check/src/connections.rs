@@ -143,6 +143,17 @@ pub(crate) fn revoke() {
     rig.finish_healthy();
 }
 
+/// The peer takes its RMB back under a write from lent pages, which the device still reads.
+pub(crate) fn loan() {
+    let (rig, link) = link_with(|setup| setup.profile.coherent = true);
+    let flow = link.flow(1);
+    model::start_exploring();
+    flow.lend(5_000).unwrap();
+    flow.revoke();
+    join([]);
+    rig.finish_healthy();
+}
+
 /// A link closes on a write that is held, under a writer that then waits, and under LLC.
 pub(crate) fn close_held() {
     let (rig, link, _) = holding_link();

@@ -96,6 +96,7 @@ const CHECKS: &[(&str, Method)] = &[
     ("race-hold-timer", Loom(2, connections::hold_timer)),
     ("race-last-message", Loom(1, connections::last_message)),
     ("race-revoke", Loom(2, connections::revoke)),
+    ("race-loan", Loom(2, connections::loan)),
     ("race-close-held", Loom(1, connections::close_held)),
     ("race-move", Loom(2, connections::moving)),
     ("race-attach", Loom(1, connections::attach)),

@@ -28,13 +28,20 @@ use kernel::{
 struct Pair<'a> {
     random: &'a Random,
     ends: [End; 2],
+    /// The CQs of links that have failed are not polled for now.
+    is_lagging: bool,
 }
 
 impl<'a> Pair<'a> {
     fn new(random: &'a Random, sizes: &[u32]) -> Self {
         let [a, b] = [(); 2].map(|()| Ring::new(random.pick(sizes)).unwrap());
         let ends = [End::new(1, a, b), End::new(2, b, a)];
-        Self { random, ends }
+        let is_lagging = false;
+        Self {
+            random,
+            ends,
+            is_lagging,
+        }
     }
 
     fn either(&mut self) -> (&mut End, &mut End) {
@@ -47,7 +54,7 @@ impl<'a> Pair<'a> {
 
     /// Has a program, a link or a device take one step.
     fn step(&mut self, rarity: usize) {
-        let random = self.random;
+        let (random, is_lagging) = (self.random, self.is_lagging);
         let (end, peer) = self.either();
         match random.below(20) {
             0..=2 => end.write(random, peer.size()),
@@ -55,7 +62,8 @@ impl<'a> Pair<'a> {
             5..=8 => end.serve(random),
             9..=13 => end.carry(peer),
             14 | 15 => end.complete(),
-            16..=18 => end.deliver(random.below(4), peer),
+            16..=18 if is_lagging => end.deliver(peer.link, peer),
+            16..=18 => end.deliver(random.below(peer.link + 1), peer),
             _ => match random.below(rarity) {
                 0 | 1 => end.trim(),
                 2 | 3 => end.reclaim(),
@@ -63,6 +71,16 @@ impl<'a> Pair<'a> {
                 _ => end.push(),
             },
         }
+    }
+
+    /// Has an end leave its link, in whose CQ the peer has yet to find data that is given up.
+    fn overtake(&mut self, failing: usize) {
+        let [end, peer] = self.ends.get_disjoint_mut([failing, 1 - failing]).unwrap();
+        end.write(self.random, peer.size());
+        end.send_all(self.random, peer);
+        end.trim();
+        end.fail_over();
+        self.is_lagging = true;
     }
 
     /// Lets all arrive, and has the programs read it.
@@ -105,8 +123,11 @@ pub(crate) fn failover(random: Random) {
     for _ in 0..random.within(1..=8) {
         (0..random.below(calm)).for_each(|_| pair.step(rarity));
         let failing = random.below(2);
-        if random.one_in(2) {
-            pair.ends[failing].begin_dropping();
+        pair.is_lagging = false;
+        match random.below(3) {
+            0 => pair.ends[failing].begin_dropping(),
+            1 => pair.overtake(failing),
+            _ => (),
         }
         (0..random.below(calm)).for_each(|_| pair.step(rarity));
         pair.ends[failing].fail_over();

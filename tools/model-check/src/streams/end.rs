@@ -74,7 +74,7 @@ pub(super) struct End {
     has_lagged: bool,
     is_reset: bool,
 
-    link: LinkId,
+    pub(super) link: LinkId,
     posted: VecDeque<Request>,
     completions: VecDeque<Mark>,
     /// The receive CQ of each of the peer's links.
@@ -290,12 +290,11 @@ impl End {
         }
     }
 
-    /// Takes a message from one of the CQs. Those of links that have failed can be late.
-    pub(super) fn deliver(&mut self, first_choice: usize, peer: &End) {
-        let links = self.arrived.len();
-        let mut choices = (0..links).map(|nth| (first_choice + nth) % links);
-        let next = choices.find_map(|link| Some((link, self.arrived[link].pop_front()?)));
-        let Some((link, cdc)) = next else { return };
+    /// Takes a message from the CQ of `link`.
+    pub(super) fn deliver(&mut self, link: LinkId, peer: &End) {
+        let Some(cdc) = self.arrived.get_mut(link).and_then(VecDeque::pop_front) else {
+            return;
+        };
         let mut long_failed = self.arrived.iter().take(link.saturating_sub(1));
         self.has_lagged |= long_failed.any(|cq| !cq.is_empty());
         let outcome = self
@@ -361,17 +360,22 @@ impl End {
         }
     }
 
-    /// Returns whether there was anything to send, to carry or to read.
-    pub(super) fn catch_up(&mut self, random: &Random, peer: &mut End) -> bool {
-        let (mut was_busy, read) = (false, peer.read);
+    pub(super) fn send_all(&mut self, random: &Random, peer: &mut End) {
         while self.transport.has_work() || !self.posted.is_empty() {
             self.serve(random);
             self.carry(peer);
-            was_busy = true;
         }
-        while !self.completions.is_empty() || peer.arrived.iter().any(|cq| !cq.is_empty()) {
+        while !self.completions.is_empty() {
             self.complete();
-            peer.deliver(peer.arrived.len().saturating_sub(1), self);
+        }
+    }
+
+    /// Returns whether there was anything to complete, to deliver or to read.
+    pub(super) fn catch_up(&mut self, random: &Random, peer: &mut End) -> bool {
+        let (mut was_busy, read) = (!self.completions.is_empty(), peer.read);
+        self.send_all(random, peer);
+        while peer.arrived.iter().any(|cq| !cq.is_empty()) {
+            peer.deliver(random.below(peer.arrived.len()), self);
             was_busy = true;
         }
         peer.read(peer.ring.size());

@@ -4,7 +4,10 @@
 
 use super::{
     dma,
-    hardware::Hardware,
+    hardware::{
+        Hardware,
+        Qp, //
+    },
     task,
     Carried,
     Fault,
@@ -243,7 +246,9 @@ impl Nic {
     }
 
     pub fn waits_for_wire(&self) -> bool {
-        self.hardware.borrow().next_resumption().is_some()
+        let hardware = self.hardware.borrow();
+        let is_due = |qp: &Qp| qp.resumes == task::now() && !qp.sends.is_empty();
+        hardware.next_resumption().is_some() || hardware.qps.iter().any(is_due)
     }
 
     pub fn totals(&self) -> Totals {
