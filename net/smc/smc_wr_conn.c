@@ -102,18 +102,6 @@ void smc_wr_conn_tell(struct smc_connection *conn)
 	smc_wr_rs_conn_tell(conn->wr, smc_wr_ending(conn));
 }
 
-/* A reader that peeks wants more than the peer has room for. Needs no lock. */
-void smc_wr_conn_unblock(struct smc_connection *conn)
-{
-	union smc_host_cursor cons;
-
-	/* pairs with smc_conn_begin() */
-	if (smp_load_acquire(&smc_wr_sock(conn)->sk.sk_state) == SMC_INIT || !conn->wr)
-		return;
-	smc_curs_copy(&cons, &conn->local_tx_ctrl.cons, conn);
-	smc_wr_rs_conn_consume(conn->wr, cons.wrap, cons.count, true, current->pid);
-}
-
 void smc_wr_conn_close(struct smc_connection *conn)
 {
 	if (!conn->wr)

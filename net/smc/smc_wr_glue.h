@@ -91,7 +91,6 @@ int smc_wr_conn_open(struct smc_sock *smc);
 void smc_wr_conn_start(struct smc_connection *conn);
 void smc_wr_conn_move(struct smc_connection *conn);
 void smc_wr_conn_tell(struct smc_connection *conn);
-void smc_wr_conn_unblock(struct smc_connection *conn);
 void smc_wr_conn_close(struct smc_connection *conn);
 void smc_wr_conn_free(struct smc_connection *conn);
 void smc_wr_conn_snapshot(struct smc_connection *conn);
@@ -125,8 +124,6 @@ static inline void smc_wr_conn_consume(struct smc_connection *conn, bool needs_m
 /* The caller has found nothing to read. Only the first time is that news. */
 static inline void smc_wr_conn_pause(struct smc_connection *conn)
 {
-	if (unlikely(conn->local_rx_ctrl.prod_flags.write_blocked))
-		smc_wr_conn_unblock(conn);
 	if (!READ_ONCE(conn->wr_is_busy))
 		return;
 	WRITE_ONCE(conn->wr_is_busy, false);

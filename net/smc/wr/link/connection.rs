@@ -426,7 +426,7 @@ impl<H: Host> Connection<H> {
         let settled = (is_here && !link.host.is_draining()).then(|| link.key());
         let lost = state.transport.check_order(settled).err();
         let socket = lost.and_then(|_| state.socket.clone());
-        // A reader can wait for more without saying so, by FIONREAD or by peeking again and again.
+        // A reader can wait for more without saying so, by asking FIONREAD again and again.
         match state.transport.unblock_peer() {
             true => self.offer(state, None),
             false => drop(state),
