@@ -29,11 +29,11 @@ case_batch_at_memory_limit()
 {
 	rewire 1
 	wait_for "the last groups' memory to go" grep -qx 0 $PARAMETERS/mem_used_kb
-	set_for_case $PARAMETERS/mem_limit_mb 3
+	set_for_case $PARAMETERS/mem_limit_mb 4
 	steps_start smcr 1 open rmbs=16,64 $BATCH stop $BATCH
 	writer=$stepper
 	steps_start either 40 open stop >"$scratch/census"
-	grep 'no_memory=[1-9]' "$scratch/census" || die "the limit has not been reached"
+	grep 'smcr=[1-9].* no_memory=[1-9]' "$scratch/census" || die "the limit is not reached"
 	kill -CONT "$writer"
 	reap "$writer"
 	steps_finish
