@@ -119,3 +119,10 @@ rose()
 {
 	test "$(rise "$1")" "$2" "$3" || die "$1 rose by $(rise "$1"), which is not $2 $3"
 }
+
+# Echoes on 32 connections, of which each end answers one before it reads the next.
+measure_crowd()
+{
+	measure smc_shapes "$(server_addr)" --conns 32 --reply 64 --warmup 0.01 --seconds 0.05
+	rose recv_completions -gt 2000
+}

@@ -99,7 +99,7 @@ case_turned_off()
 	set_for_case $PARAMETERS/gather_usecs 0
 	set_for_case $PARAMETERS/defer_usecs 200
 	never_waits
-	measure traffic --conns 32 --epoll --count 150
+	measure_crowd
 	rose deferrals = 0
 }
 

@@ -21,8 +21,6 @@ begin()
 	traffic
 }
 
-crowd() { traffic --conns 32 --epoll --count 150; }
-
 is_prompt()
 {
 	measure traffic --count 500
@@ -33,7 +31,7 @@ is_prompt()
 case_batching()
 {
 	begin 0 off
-	measure crowd
+	measure_crowd
 	rose deferrals = 0
 	rose send_doorbells -lt $(($(rise send_requests) / 2))
 	is_prompt
@@ -43,7 +41,7 @@ case_deferral()
 {
 	begin $PERIOD off
 	is_prompt
-	measure crowd
+	measure_crowd
 	rose deferrals -gt 50
 	rose interrupts -lt $(($(rise recv_completions) / 4))
 	is_prompt

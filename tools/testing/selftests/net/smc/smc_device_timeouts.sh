@@ -129,7 +129,10 @@ case_stall()
 crawl()
 {
 	pace 700000 0
-	sleep 10
+	measure sleep 6
+	# So some connection has had no turn in all that time.
+	rose send_requests -lt 32
+	sleep 4
 	pace 0 0
 }
 
@@ -141,7 +144,7 @@ case_slow_progress()
 	smc_sysctl smcr_max_send_wr 2
 	load_start --conns 32
 	outlast crawl
-	[ "$(counter_total slot_wait_inf)" != 0 ] || die "no sender waited long"
+	[ "$(counter_total slot_wait_us)" -gt 6000000 ] || die "the slots were not the cause"
 }
 
 case_bad_values()
