@@ -204,6 +204,9 @@ impl<H: Host> Connection<H> {
             sender.undelivered()
         };
         self.buffered.store(buffered, Relaxed);
+        if state.in_flight == 0 {
+            sender.buffer.notify(Position::MAX);
+        }
         if let (pages @ 1.., Some(socket)) = (sender.buffer.take_freed(), &state.socket) {
             socket.uncharge(pages);
         }
@@ -367,8 +370,8 @@ impl<H: Host> Connection<H> {
         if let Some(mark) = mark.filter(|_| state.is_on(link)) {
             state.transport.sender.complete(mark);
             state.is_short = false;
-            self.account(&mut state);
         }
+        self.account(&mut state);
         state.take_watcher()
     }
 
@@ -436,7 +439,7 @@ impl<H: Host> Connection<H> {
         let settled = (is_here && !link.host.is_draining()).then(|| link.key());
         let lost = state.transport.check_order(settled).err();
         let socket = lost.and_then(|_| state.socket.clone());
-        // A reader can wait for more without saying so, by FIONREAD or by peeking again and again.
+        // A reader can wait for more without saying so, by asking FIONREAD again and again.
         match state.transport.unblock_peer() {
             true => self.offer(state, None),
             false => drop(state),
