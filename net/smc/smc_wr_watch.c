@@ -196,6 +196,7 @@ void smc_wr_watch_options(struct smc_sock *smc)
 		/* TCP's own would know nothing of the data */
 		lock_sock(clcsk);
 		sock_reset_flag(clcsk, SOCK_KEEPOPEN);
+		sk_stop_timer(clcsk, &inet_csk(clcsk)->icsk_keepalive_timer);
 		release_sock(clcsk);
 	}
 	if (keeps_alive || smc->watch.look_on_send)

@@ -5,6 +5,7 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -150,7 +151,7 @@ static void expect_end(void)
 		errx(1, "bytes follow the end");
 }
 
-static void expect_reset(void)
+static void expect_error(int expected_errno)
 {
 	ssize_t got;
 
@@ -158,9 +159,20 @@ static void expect_reset(void)
 		got = receive_some(CHUNK);
 	while (got > 0);
 	if (!got)
-		errx(1, "a clean end at offset %" PRIu64 ", and no reset", received);
-	if (errno != ECONNRESET)
-		err(1, "no reset at offset %" PRIu64, received);
+		errx(1, "a clean end at offset %" PRIu64 ", and no error", received);
+	if (errno != expected_errno)
+		err(1, "no %s at offset %" PRIu64, strerrorname_np(expected_errno), received);
+}
+
+static void keep_alive(void)
+{
+	int one = 1, probes = 3;
+
+	if (setsockopt(fd, SOL_TCP, TCP_KEEPIDLE, &one, sizeof(one)) ||
+	    setsockopt(fd, SOL_TCP, TCP_KEEPINTVL, &one, sizeof(one)) ||
+	    setsockopt(fd, SOL_TCP, TCP_KEEPCNT, &probes, sizeof(probes)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &one, sizeof(one)))
+		err(1, "cannot turn keepalives on");
 }
 
 static void take_step(const char *step)
@@ -172,7 +184,11 @@ static void take_step(const char *step)
 	} else if (!strcmp(step, "end")) {
 		expect_end();
 	} else if (!strcmp(step, "reset")) {
-		expect_reset();
+		expect_error(ECONNRESET);
+	} else if (!strcmp(step, "timeout")) {
+		expect_error(ETIMEDOUT);
+	} else if (!strcmp(step, "keepalive")) {
+		keep_alive();
 	} else if (!strcmp(step, "shutdown")) {
 		if (shutdown(fd, SHUT_WR))
 			err(1, "shutdown");

@@ -189,6 +189,22 @@ case_open_across_wrap()
 	finish "send=1 shutdown end" "recv=10000 end"
 }
 
+# The stock side answers our probes, and then falls silent.
+case_keepalive()
+{
+	begin 7646
+	by_side keepalive ""
+	sleep 6
+	by_side "send=10 recv=10" "recv=10 send=10"
+	if is_stock; then
+		sleep 1
+		tc qdisc add dev "$netdev" root netem loss 100%
+		sleep 8
+		tc qdisc del dev "$netdev" root
+	fi
+	finish timeout ""
+}
+
 case_teardown()
 {
 	for port in $PORTS; do
@@ -201,4 +217,4 @@ case_teardown()
 
 [ "$SMC_DEVICE" = rxe ] || skip_all "the test device sends no packets"
 run_cases "set_up late_reader stock_closes stock_resets failover_under_load data_lost
-	   closing_across_wrap open_across_wrap"
+	   closing_across_wrap open_across_wrap keepalive"

@@ -12,6 +12,7 @@ here=$(dirname "$(readlink -f "$0")")
 
 pin_rmb_size
 
+POLL_SECONDS=0.5
 SERVICE=$SUBNET.150
 # TCP gives up after 3 s of silence with either.
 KEEPALIVE=keepalive:1,1,2
@@ -48,8 +49,9 @@ begin()
 # across_silence "STEPS BEFORE" "STEPS DURING" ["STEPS AFTER"]
 across_silence()
 {
+	# A handshake falls back if the last connection's key was being deleted in an outage.
 	# shellcheck disable=SC2086 # the steps are words
-	as_on_tcp $1 "$SILENCE" $2 "$RETURN" ${3:-}
+	as_on_tcp pause:3 $1 "$SILENCE" $2 "$RETURN" ${3:-}
 }
 
 case_keepalive()
@@ -148,8 +150,8 @@ case_address_moves()
 	for carrier in tcp smcr; do
 		ip -n server addr add "$SERVICE/24" dev s0
 		sleep 1
-		steps $carrier 1 open c.$USER_TIMEOUT "run:ip -n server addr del $SERVICE/24 dev s0" \
-			c.trickle:9=ETIMEDOUT 'took<4.2'
+		steps $carrier 1 open c.$USER_TIMEOUT pause:0.1 \
+			"run:ip -n server addr del $SERVICE/24 dev s0" c.trickle:9=ETIMEDOUT 'took<4.2'
 	done
 	end_groups
 	rewire 1
