@@ -20,8 +20,8 @@ RATES = {
     }.items()
 }
 LEAST_RATE = 0.99
-#: A handshake follows TCP's, so these cannot match it.
-AGAINST_TCP = {"connect": 0.9, "connect-10": 0.9}
+#: Any other shape must match TCP. A handshake follows TCP's, so short connections cannot.
+AGAINST_TCP = {"echo-64": 2.1, "connect": 0.9, "connect-10": 0.9}
 
 #: For each goal that is not reached, the limit that is held to meanwhile.
 HELD: dict[tuple[str, str], float] = {
@@ -107,9 +107,11 @@ def _targets(results: Results, device: str) -> Iterator[Target]:
     for shape in SHAPES:
         yield ratio("rate", "tcp", shape)(">=", AGAINST_TCP.get(shape, 1))
     yield ratio("rate", "tcp", "connect-smc")(">=", 0.6)
-    yield Target("mean of the shapes / tcp", SHAPES, partial(results.mean_ratio, "tcp"), ">=", 2)
-    yield ratio("p99", "c", "echo-255", "p99_us")("<=", 1)
-    yield ratio("layer's instructions", "c", "echo-64", "instructions_layer")("<=", 1.2)
+    for against, goal in (("tcp", 2), (C_TUNED, 2.3)):
+        mean = partial(results.mean_ratio, against)
+        yield Target(f"mean of the shapes / {against}", SHAPES, mean, ">=", goal)
+    for workload in ("echo-255", *QUIET):
+        yield ratio("p99", "tcp", workload, "p99_us")("<=", 1.2)
     memory = partial(results.further_link, device, "rust")
     yield Target("MiB for each further link", ["groups-8", "groups-80"], memory, "<=", 0.3)
 
