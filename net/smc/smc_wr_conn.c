@@ -209,20 +209,36 @@ static noinline int smc_wr_lend(struct smc_connection *conn, struct smc_wr_inten
 	return rc;
 }
 
-/* Takes some of @msg, and returns how much: 0 if the send buffer is full. */
-int smc_wr_conn_write(struct smc_sock *smc, struct msghdr *msg, bool is_corked)
+static inline struct smc_wr_intent smc_wr_intent_of(struct smc_sock *smc)
 {
-	struct smc_connection *conn = &smc->conn;
-	struct smc_wr_intent intent = {
-		.most_buffered = smc_wr_conn_sndbuf(conn),
+	return (struct smc_wr_intent) {
+		.most_buffered = smc_wr_conn_sndbuf(&smc->conn),
 		.most_unsent = tcp_notsent_lowat(tcp_sk(smc->clcsock->sk)),
 		.task = current->pid,
 		.wait_usecs = smc_wr_wait_usecs(&smc->sk),
-		.is_corked = is_corked,
-		.is_urgent = msg->msg_flags & MSG_OOB,
 	};
+}
+
+/* Returns whether corked data is now on its way. Requires the socket's lock. */
+bool smc_wr_conn_uncork(struct smc_sock *smc)
+{
+	struct smc_wr_intent intent;
+
+	if (!smc_wr_carries(&smc->conn) || smc->sk.sk_state != SMC_ACTIVE || smc->sk.sk_err)
+		return false;
+	intent = smc_wr_intent_of(smc);
+	return smc_wr_rs_conn_uncork(smc->conn.wr, &intent);
+}
+
+/* Takes some of @msg, and returns how much: 0 if the send buffer is full. */
+int smc_wr_conn_write(struct smc_sock *smc, struct msghdr *msg, bool is_corked)
+{
+	struct smc_wr_intent intent = smc_wr_intent_of(smc);
+	struct smc_connection *conn = &smc->conn;
 	int rc = -EOPNOTSUPP;
 
+	intent.is_corked = is_corked;
+	intent.is_urgent = msg->msg_flags & MSG_OOB;
 	WRITE_ONCE(conn->wr_is_busy, true);
 	if (msg->msg_flags & MSG_SPLICE_PAGES && msg_data_left(msg) >= SMC_WR_LEAST_SPLICE)
 		rc = smc_wr_lend(conn, &intent, &msg->msg_iter, NULL);

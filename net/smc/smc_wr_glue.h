@@ -110,6 +110,7 @@ void smc_wr_conn_snapshot(struct smc_connection *conn);
 u32 smc_wr_conn_sndbuf(struct smc_connection *conn);
 bool smc_wr_conn_writable(struct smc_connection *conn);
 bool smc_wr_conn_lends(struct smc_connection *conn, size_t len);
+bool smc_wr_conn_uncork(struct smc_sock *smc);
 int smc_wr_conn_write(struct smc_sock *smc, struct msghdr *msg, bool is_corked);
 
 #define smc_wr_carries(conn)		likely(READ_ONCE((conn)->wr))

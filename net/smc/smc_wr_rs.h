@@ -281,6 +281,7 @@ int smc_wr_rs_conn_copy(struct smc_wr_rs_conn *conn, const struct smc_wr_intent 
 			struct iov_iter *from);
 int smc_wr_rs_conn_lend(struct smc_wr_rs_conn *conn, const struct smc_wr_intent *intent,
 			const struct smc_wr_loan *loan);
+bool smc_wr_rs_conn_uncork(struct smc_wr_rs_conn *conn, const struct smc_wr_intent *intent);
 void smc_wr_rs_conn_push(struct smc_wr_rs_conn *conn);
 void smc_wr_rs_conn_tell(struct smc_wr_rs_conn *conn, u8 ending);
 void smc_wr_rs_conn_consume(struct smc_wr_rs_conn *conn, u16 wrap, u32 count,

@@ -197,7 +197,10 @@ impl Flow {
             }
         }
         if is_corked {
-            connection.push();
+            let is_corked = false;
+            if !connection.uncork(Intent { is_corked, ..intent }) {
+                connection.push();
+            }
         }
         Ok(())
     }

@@ -222,6 +222,19 @@ unsafe extern "C" fn smc_wr_rs_conn_state(
     unsafe { out.write(state) };
 }
 
+/// # Safety
+///
+/// `conn` must be live, and `intent` readable.
+#[export]
+unsafe extern "C" fn smc_wr_rs_conn_uncork(
+    conn: *mut smc_wr_rs_conn,
+    intent: *const smc_wr_intent,
+) -> bool {
+    // SAFETY: The caller guarantees that both are valid.
+    let (conn, intent) = unsafe { (borrow(conn), &*intent) };
+    conn.uncork(to_intent(intent))
+}
+
 /// Exports functions that need no more than a live connection.
 macro_rules! calls {
     ($(fn $name:ident($conn:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? = $body:expr;)*) => {$(

@@ -226,6 +226,17 @@ impl<H: Host> Connection<H> {
         Ok(taken)
     }
 
+    /// Treats what is corked as written now, so that it can share a doorbell. Returns whether
+    /// there was any.
+    pub(crate) fn uncork(self: &Arc<Self>, intent: Intent) -> bool {
+        let state = self.state.lock();
+        let was_corked = state.transport.sender.corked() != 0;
+        if was_corked {
+            self.commit(state, intent, false);
+        }
+        was_corked
+    }
+
     /// Ends a write early. Its earlier parts must not wait for the rest.
     #[cold]
     fn refuse(self: &Arc<Self>, mut state: Guard<'_, H>, result: Result<u32>) -> Result<u32> {

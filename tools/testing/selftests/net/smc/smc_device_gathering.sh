@@ -50,6 +50,16 @@ case_shared_doorbell()
 	steps_finish
 }
 
+# As a web server sends a head and a file.
+case_corked_replies()
+{
+	rewire 1
+	measured 32 s.cork s.send:64 s.cork:off c.recv:64
+	rose send_requests -ge 32
+	rose send_doorbells -le 8
+	steps_finish
+}
+
 # Nothing but the timer tells the layer that these writes have ended.
 case_wait_is_bounded()
 {
@@ -127,5 +137,5 @@ case_close_after_reply()
 	done
 }
 
-run_device_cases "small_writes shared_doorbell wait_is_bounded reader_ends_wait lone_writes
-		  busy_polling no_autocorking turned_off sleepers close_after_reply" "$@"
+run_device_cases "small_writes shared_doorbell corked_replies wait_is_bounded reader_ends_wait
+		  lone_writes busy_polling no_autocorking turned_off sleepers close_after_reply" "$@"

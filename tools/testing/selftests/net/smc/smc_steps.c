@@ -255,9 +255,11 @@ static const char *do_linger(struct end *end, const char *seconds)
 	return outcome(setsockopt(end->fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)));
 }
 
-static const char *do_cork(struct end *end, const char *unused)
+static const char *do_cork(struct end *end, const char *value)
 {
-	return outcome(setsockopt(end->fd, IPPROTO_TCP, TCP_CORK, &(int){ 1 }, sizeof(int)));
+	int on = !value || strcmp(value, "off");
+
+	return outcome(setsockopt(end->fd, IPPROTO_TCP, TCP_CORK, &on, sizeof(on)));
 }
 
 static const char *set_number(struct end *end, int level, int option, const char *text)
