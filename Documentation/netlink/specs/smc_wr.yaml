@@ -85,7 +85,7 @@ attribute-sets:
         type: u32
       -
         name: slots
-        doc: How many send slots the link has now.
+        doc: How many send slots the link has.
         type: u32
       -
         name: slots-in-use
