@@ -35,7 +35,7 @@ case_conns()
 	plain_pid=$pid
 	hold 2
 	lists 3 client
-	said "^smc_plain  *[0-9]*  $SUBNET.1:[0-9]*  $server  SMC-R  1000  *1000  *64K  test_c0 port 1 link 1$" \
+	said "^smc_plain  *[0-9]*  $SUBNET.1:[0-9]*  $server  SMC-R  1000  *1000  *65536  test_c0 port 1 link 1$" \
 		"^smc_plain  *$plain_pid  .* $server  TCP  *1000  *1000 .* did not ask for SMC$"
 	lists 1 server --mode TCP
 	said "^smc_plain  *$server_pid  $server  $SUBNET.1:.* 1000  *1000 .*did not offer SMC"
