@@ -376,16 +376,22 @@ void smc_wr_glue_probe_spares(struct smc_link *link)
 
 bool smc_wr_glue_heard_spare(struct smc_link *link, u32 msecs)
 {
+	/* an answer can come in the same jiffy as its probe */
+	unsigned long within = msecs_to_jiffies(msecs) + 1;
 	struct smc_link *spare;
 	int i;
 
 	for (i = 0; i < SMC_LINKS_PER_LGR_MAX; i++) {
 		spare = smc_wr_spare(link, i);
-		if (spare &&
-		    jiffies - READ_ONCE(spare->wr_rx_tstamp) < msecs_to_jiffies(msecs))
+		if (spare && jiffies - READ_ONCE(spare->wr_rx_tstamp) <= within)
 			return true;
 	}
 	return false;
+}
+
+bool smc_wr_glue_is_soft_roce(struct smc_link *link)
+{
+	return link->smcibdev->ibdev->ops.driver_id == RDMA_DRIVER_RXE;
 }
 
 void smc_wr_glue_received(struct smc_link *link,

@@ -50,10 +50,10 @@ SMC_WR_PARAM(defer_usecs, 1, 10000);
 MODULE_PARM_DESC(defer_usecs,
 		 "The longest that a busy link puts off its interrupt (default: 20; 0: never)");
 
-static unsigned int smc_wr_failover_timeout_ms = 3000;
-SMC_WR_PARAM(failover_timeout_ms, 1000, 86400000);
+static unsigned int smc_wr_failover_timeout_ms = 750;
+SMC_WR_PARAM(failover_timeout_ms, 750, 86400000);
 MODULE_PARM_DESC(failover_timeout_ms,
-		 "Leave a link that is silent this long while a spare is not (default: 3000; 0: never)");
+		 "Leave a link that is silent this long while a spare is not (default: 750; 0: never)");
 
 static unsigned int smc_wr_stall_timeout_ms = 900000;
 SMC_WR_PARAM(stall_timeout_ms, 1000, 86400000);

@@ -263,6 +263,7 @@ void smc_wr_glue_link_down(struct smc_link *link);
 void smc_wr_glue_probe_spares(struct smc_link *link);
 bool smc_wr_glue_heard_spare(struct smc_link *link, u32 msecs);
 void smc_wr_glue_doubt_peer(struct smc_link *link);
+bool smc_wr_glue_is_soft_roce(struct smc_link *link);
 void smc_wr_glue_settings(struct smc_wr_settings *settings);
 bool smc_wr_glue_short_conns_on_tcp(void);
 void smc_wr_glue_received(struct smc_link *link,

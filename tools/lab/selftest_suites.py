@@ -191,6 +191,17 @@ PLANS = {
     "alive-rest": replace(
         CLOSING, programs=_on("rxe", "test_alive") + _on_smcd("dibs-lo", "test_alive")
     ),
+    "changes": replace(
+        CLOSING,
+        programs=_on("mlx5", "fault_changes server_address container")
+        + _on("mlx5", "fault_outages server_cable loss failover_loss")
+        + _on("rxe", "fault_changes mtu_both narrow_path bond"),
+    ),
+    "changes-rest": replace(
+        CLOSING,
+        programs=_on_each([("rxe", "2"), ("mlx5", "2")], "fault_changes", "fault_outages")
+        + _on("hns-hip09", "fault_changes", "fault_outages", version="1"),
+    ),
     "smcd": replace(
         CLOSING,
         programs=_on_smcd("dibs-lo", "test_close reset server_left", "test_parity options")

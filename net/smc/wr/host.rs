@@ -57,6 +57,9 @@ pub(crate) trait Host: Send + Sync + 'static {
     /// A completion is owed. If the peer's host has restarted, only its TCP will say so.
     fn doubt_peer(&self) {}
 
+    /// Returns whether the device is rxe, which never gives up on a request.
+    fn is_soft_roce(&self) -> bool;
+
     fn settings(&self) -> Settings;
 
     /// Called in any context. It must cost nothing while nobody is tracing.

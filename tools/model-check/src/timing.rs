@@ -128,7 +128,7 @@ pub(crate) fn outage(random: Random) {
     let limit = if has_spare { 3_000 } else { 30_000 };
     // The watchdog begins to count at its next tick.
     let outlasts = random.one_in(2);
-    let time = if outlasts { limit - 1 } else { limit + 1_001 };
+    let time = if outlasts { limit - 1 } else { limit + 251 };
 
     model::sleep(Delta::from_millis(random.within(0..=3_000).into()));
     rig.pause(&link, Delta::from_millis(time));

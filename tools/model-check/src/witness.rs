@@ -415,6 +415,10 @@ impl Host for Witness {
         self.0.probed.get() && self.0.rig.setup.has_spare
     }
 
+    fn is_soft_roce(&self) -> bool {
+        false
+    }
+
     fn settings(&self) -> Settings {
         Settings {
             deferral: self.0.rig.setup.deferral,

@@ -138,6 +138,11 @@ impl Host for Owner {
         unsafe { bindings::smc_wr_glue_doubt_peer(self.link) };
     }
 
+    fn is_soft_roce(&self) -> bool {
+        // SAFETY: The link is valid.
+        unsafe { bindings::smc_wr_glue_is_soft_roce(self.link) }
+    }
+
     fn settings(&self) -> Settings {
         let mut raw = bindings::smc_wr_settings::default();
         // SAFETY: The pointer is valid for writing.

@@ -4,6 +4,7 @@
 
 use super::{
     queue_pair::{
+        retry,
         QueuePair,
         Stage, //
     },
@@ -153,7 +154,7 @@ impl<H: Host> Link<H> {
     /// Starts sending.
     pub(crate) fn start(&self, first_psn: u32) -> Result {
         let mut qp = self.qp.lock();
-        self.start_sending(qp.start(first_psn)?)
+        self.start_sending(qp.start(first_psn, retry(self.host.is_soft_roce()))?)
     }
 }
 

@@ -15,12 +15,16 @@ use kernel::{
     time::Jiffies, //
 };
 
-/// SMC has no receive credits, so a sender that finds no receive must keep trying.
-const RETRY: ib::Retry = ib::Retry {
-    timeout: 15,
-    count: 7,
-    rnr_count: 7,
-};
+/// An adapter gives up after eight time-outs, and a QP's cannot be changed later. Eight of 537 ms
+/// outlast an outage of 3 s. rxe goes on for ever, so it can resend a lost packet after 134 ms.
+pub(super) const fn retry(is_soft_roce: bool) -> ib::Retry {
+    ib::Retry {
+        timeout: if is_soft_roce { 15 } else { 17 },
+        count: 7,
+        // SMC has no receive credits, so a sender that finds no receive must keep trying.
+        rnr_count: 7,
+    }
+}
 
 pub(super) enum Stage<R> {
     Init(Qp<Rc, state::Init, R>),
@@ -49,10 +53,10 @@ impl<R> Stage<R> {
         }
     }
 
-    fn start<L, T>(&mut self, first_psn: u32) -> Result<ib::MessageQueue<L, T>> {
+    fn start<L, T>(&mut self, first_psn: u32, retry: ib::Retry) -> Result<ib::MessageQueue<L, T>> {
         match self.take() {
             Self::Receiving(qp) => {
-                let (qp, queue) = qp.ready_for_messages(first_psn, RETRY)?;
+                let (qp, queue) = qp.ready_for_messages(first_psn, retry)?;
                 *self = Self::Sending(qp);
                 Ok(queue)
             }
@@ -86,10 +90,14 @@ impl QueuePair {
         }
     }
 
-    pub(super) fn start<L, T>(&mut self, first_psn: u32) -> Result<ib::MessageQueue<L, T>> {
+    pub(super) fn start<L, T>(
+        &mut self,
+        first_psn: u32,
+        retry: ib::Retry,
+    ) -> Result<ib::MessageQueue<L, T>> {
         match self {
-            Self::Own(stage) => stage.start(first_psn),
-            Self::Shared(stage) => stage.start(first_psn),
+            Self::Own(stage) => stage.start(first_psn, retry),
+            Self::Shared(stage) => stage.start(first_psn, retry),
         }
     }
 

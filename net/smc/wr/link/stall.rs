@@ -13,7 +13,16 @@ use kernel::time::{
 };
 
 /// A link that is silent for this long has the others of its group tried.
-const PROBE_AFTER: Delta = Delta::from_millis(900);
+const PROBE_AFTER: Delta = Delta::from_millis(200);
+
+/// One answer may only mean that the outage reached the spare a little later.
+const ANSWERS: u32 = 2;
+
+/// After an outage that took in a spare too. The links do not come back from one all at once.
+const ANSWERS_AFTER_OUTAGE: u32 = 7;
+
+/// Soft-RoCE is also silent while its CPU has other work.
+const SOFTWARE_LEEWAY: Delta = Delta::from_millis(2_250);
 
 /// A group that is ending waits for its sends, and device removal and shutdown wait for that.
 const ENDING_TIMEOUT: Delta = Delta::from_secs(3);
@@ -47,12 +56,48 @@ impl Unchanged {
     }
 }
 
+/// The tries of a group's other links, during one silence of this one.
+struct Probes {
+    last: Instant<Monotonic>,
+    answers: u32,
+    missed: bool,
+}
+
+impl Probes {
+    fn start(host: &impl Host, now: Instant<Monotonic>) -> Self {
+        host.probe_spares();
+        Self {
+            last: now,
+            answers: 0,
+            missed: false,
+        }
+    }
+
+    /// Returns whether a spare has shown that it works, and still does.
+    fn prove_spare(&mut self, host: &impl Host, now: Instant<Monotonic>) -> bool {
+        let waited = now - self.last;
+        if waited < PROBE_AFTER {
+            return false;
+        }
+        if !host.has_heard_spare(waited) {
+            self.missed = true;
+            return false;
+        }
+        host.probe_spares();
+        self.last = now;
+        self.answers = self.answers.saturating_add(1);
+        match self.missed {
+            false => self.answers >= ANSWERS,
+            true => self.answers >= ANSWERS_AFTER_OUTAGE,
+        }
+    }
+}
+
 /// A link that has been owed a completion at every sample.
 pub(crate) struct Stall {
     sent: Unchanged,
     sent_or_received: Unchanged,
-    probed: bool,
-    spare_heard: bool,
+    probes: Option<Probes>,
 }
 
 impl Stall {
@@ -60,32 +105,31 @@ impl Stall {
         Self {
             sent: Unchanged(first.sent, first.now),
             sent_or_received: Unchanged(first.completions(), first.now),
-            probed: false,
-            spare_heard: false,
+            probes: None,
         }
     }
 
     /// Returns for how long no send has completed, if that is reason to give the link up.
     ///
-    /// A spare counts only once it has been heard, since an outage can take in every link. It must
-    /// have been so a tick before too, since the links do not come back from one all at once.
+    /// A spare counts only once it has been heard, since an outage can take in every link.
     pub(crate) fn overdue(&mut self, host: &impl Host, sample: Sample) -> Option<Delta> {
         let stalled = self.sent.time(sample.sent, sample.now);
         let silent = self.sent_or_received.time(sample.completions(), sample.now);
         let settings = host.settings();
         let exceeds = |time, limit: Option<Delta>| limit.is_some_and(|limit| time >= limit);
 
-        // On a slow wire, one long write gives no sign for a while.
-        let fails_over = self.spare_heard
-            && silent >= PROBE_AFTER
-            && exceeds(silent - sample.usual_delay * 2, settings.failover_timeout);
-        if silent < PROBE_AFTER {
-            (self.probed, self.spare_heard) = (false, false);
-        } else if !core::mem::replace(&mut self.probed, true) {
-            host.probe_spares();
-        } else {
-            self.spare_heard = host.has_heard_spare(silent);
+        let mut has_spare = false;
+        match &mut self.probes {
+            probes if silent < PROBE_AFTER || settings.failover_timeout.is_none() => *probes = None,
+            Some(probes) => has_spare = probes.prove_spare(host, sample.now),
+            probes => *probes = Some(Probes::start(host, sample.now)),
         }
+        // On a slow wire, one long write gives no sign for a while.
+        let mut leeway = sample.usual_delay * 2;
+        if host.is_soft_roce() {
+            leeway += SOFTWARE_LEEWAY;
+        }
+        let fails_over = has_spare && exceeds(silent - leeway, settings.failover_timeout);
 
         let limit = match host.status() {
             LinkStatus::Sendable => settings.stall_timeout,

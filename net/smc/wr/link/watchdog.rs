@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a link needs done in process context: once a second, and when it asks.
+//! What a link needs done in process context: four times a second, and when it asks.
 
 use super::{
     open::RNR_TIMER,
@@ -35,7 +35,11 @@ use kernel::{
     }, //
 };
 
-const PERIOD: Msecs = 1_000;
+/// Short enough to see a silence, try the spare twice and fail over, all within a second.
+const PERIOD: Msecs = 250;
+
+/// Each time may cost a TCP segment for every connection.
+const DOUBT_EVERY: Delta = Delta::from_millis(950);
 
 /// What was not needed for this long is given back.
 const TRIM_AFTER: Delta = Delta::from_secs(2);
@@ -48,6 +52,7 @@ pub(super) type Running<H> = Pin<KBox<Periodic<Watchdog<H>>>>;
 pub(super) struct Watchdog<H: Host> {
     link: Arc<Polled<H>>,
     stall: Option<Stall>,
+    doubted: Instant<Monotonic>,
     throttled: bool,
     /// The time of the last trim, and the completions until then.
     trimmed: (Instant<Monotonic>, u64),
@@ -59,6 +64,7 @@ impl<H: Host> Link<H> {
         let watchdog = Watchdog {
             link: link.clone(),
             stall: None,
+            doubted: Instant::now(),
             throttled: false,
             trimmed: (Instant::now(), 0),
         };
@@ -100,8 +106,11 @@ impl<H: Host> Tick for Watchdog<H> {
         drop(tx);
 
         let host = &self.link.host;
-        if self.stall.is_some() {
-            host.doubt_peer();
+        if sample.now - self.doubted >= DOUBT_EVERY {
+            self.doubted = sample.now;
+            if self.stall.is_some() {
+                host.doubt_peer();
+            }
         }
         if let Some(time) = self.stall.as_mut().and_then(|s| s.overdue(host, sample)) {
             let mut tx = self.link.tx.lock();

@@ -12,6 +12,7 @@ impl Reason {
     pub(crate) const SILENT: Self = Self(0x0205_0000);
     pub(crate) const NO_OFFER: Self = Self(0x0301_0000);
     pub(crate) const NOT_SMC: Self = Self(0x0310_0000);
+    pub(crate) const PATH_MTU: Self = Self(0x0312_0000);
     pub(crate) const PEER_DECLINED: Self = Self(0x0500_0000);
 
     // Those that come of what we remember.
@@ -43,10 +44,11 @@ impl Outcome {
     /// `theirs` is the diagnosis in the peer's DECLINE, if it sent one.
     pub(crate) fn of_fallback(ours: Reason, theirs: Reason) -> Self {
         match (ours, theirs) {
-            (Reason::LINK_TIMEOUT | Reason::KEY_TIMEOUT, _)
-            | (Reason::PEER_DECLINED, Reason::LINK_TIMEOUT | Reason::KEY_TIMEOUT) => {
-                Self::RoceFailed
-            }
+            (Reason::LINK_TIMEOUT | Reason::KEY_TIMEOUT | Reason::PATH_MTU, _)
+            | (
+                Reason::PEER_DECLINED,
+                Reason::LINK_TIMEOUT | Reason::KEY_TIMEOUT | Reason::PATH_MTU,
+            ) => Self::RoceFailed,
             (Reason::PEER_DECLINED, Reason::ROCE_BROKEN) => Self::RocePaused,
             (Reason::NO_OFFER, _) => Self::NoOffer,
             (Reason::SILENT, _) => Self::Silent,

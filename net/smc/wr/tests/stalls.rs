@@ -25,14 +25,18 @@ use kernel::{
     }, //
 };
 
+/// The watchdog's, in a second.
+const TICKS: u64 = 4;
+
 /// A link that is owed a completion throughout, and its group.
 struct Scene {
     status: LinkStatus,
     settings: Settings,
     usual_delay: Delta,
-    /// The spare answers a probe from this second on.
-    spare_from: u64,
-    second: Atomic<u64>,
+    is_soft_roce: bool,
+    /// The spare is heard at the ticks from the first of these, and before the second.
+    spare: (u64, u64),
+    tick: Atomic<u64>,
     probes: Atomic<u32>,
 }
 
@@ -42,29 +46,30 @@ impl Scene {
             status: LinkStatus::Sendable,
             settings: Settings {
                 deferral: None,
-                failover_timeout: Some(Delta::from_secs(3)),
+                failover_timeout: Some(Delta::from_millis(750)),
                 stall_timeout: Some(Delta::from_secs(900)),
             },
             usual_delay: Delta::ZERO,
-            spare_from,
-            second: Atomic::new(0),
+            is_soft_roce: false,
+            spare: (spare_from, u64::MAX),
+            tick: Atomic::new(0),
             probes: Atomic::new(0),
         }
     }
 
-    /// Returns the second at which the link is given up, given the completions until each.
+    /// Returns the tick at which the link is given up, given the completions until each.
     fn end(&self, sent: fn(u64) -> u64, received: fn(u64) -> u64) -> Option<u64> {
         let start = Instant::now();
-        let sample = |second| Sample {
-            now: start + Delta::from_secs(second as i64),
-            sent: sent(second),
-            received: received(second),
+        let sample = |tick| Sample {
+            now: start + Delta::from_millis((tick * 1_000 / TICKS) as i64),
+            sent: sent(tick),
+            received: received(tick),
             usual_delay: self.usual_delay,
         };
         let mut stall = Stall::new(sample(0));
-        (0..2_000).find(|&second| {
-            self.second.store(second, Relaxed);
-            stall.overdue(self, sample(second)).is_some()
+        (0..2_000 * TICKS).find(|&tick| {
+            self.tick.store(tick, Relaxed);
+            stall.overdue(self, sample(tick)).is_some()
         })
     }
 }
@@ -82,7 +87,12 @@ impl Host for Scene {
     }
 
     fn has_heard_spare(&self, _: Delta) -> bool {
-        self.probes.load(Relaxed) != 0 && self.second.load(Relaxed) >= self.spare_from
+        let (from, until) = self.spare;
+        self.probes.load(Relaxed) != 0 && (from..until).contains(&self.tick.load(Relaxed))
+    }
+
+    fn is_soft_roce(&self) -> bool {
+        self.is_soft_roce
     }
 
     fn settings(&self) -> Settings {
@@ -109,41 +119,55 @@ mod tests {
     #[test]
     fn a_link_that_progresses_stays() {
         let scene = Scene::with_spare_from(0);
-        assert_eq!(scene.end(|second| second, nothing), None);
+        assert_eq!(scene.end(|tick| tick, nothing), None);
         assert_eq!(scene.probes.load(Relaxed), 0);
-        assert_eq!(scene.end(|second| second / 3, nothing), None);
+        assert_eq!(scene.end(|tick| tick / 3, nothing), None);
 
         let alone = Scene::with_spare_from(u64::MAX);
-        assert_eq!(alone.end(|second| second / 900, nothing), None);
+        assert_eq!(alone.end(|tick| tick / (900 * TICKS), nothing), None);
     }
 
     #[test]
     fn a_silent_link_is_left_for_a_spare_that_answers() {
         let scene = Scene::with_spare_from(0);
         assert_eq!(scene.end(nothing, nothing), Some(3));
-        assert_eq!(scene.probes.load(Relaxed), 1);
+    }
+
+    #[test]
+    fn soft_roce_is_given_three_seconds() {
+        let mut scene = Scene::with_spare_from(0);
+        scene.is_soft_roce = true;
+        assert_eq!(scene.end(nothing, nothing), Some(3 * TICKS));
+    }
+
+    #[test]
+    fn a_spare_that_falls_silent_too_is_none() {
+        let mut scene = Scene::with_spare_from(0);
+        scene.spare.1 = 3;
+        assert_eq!(scene.end(nothing, nothing), Some(900 * TICKS));
+        assert_eq!(scene.probes.load(Relaxed), 2);
     }
 
     #[test]
     fn only_the_stall_timeout_ends_a_link_that_is_alone_or_receives() {
         let alone = Scene::with_spare_from(u64::MAX);
-        assert_eq!(alone.end(nothing, nothing), Some(900));
+        assert_eq!(alone.end(nothing, nothing), Some(900 * TICKS));
         let scene = Scene::with_spare_from(0);
-        assert_eq!(scene.end(nothing, |second| second), Some(900));
+        assert_eq!(scene.end(nothing, |tick| tick), Some(900 * TICKS));
     }
 
     #[test]
-    fn links_have_a_tick_to_come_back_from_a_common_outage() {
+    fn links_have_time_to_come_back_from_a_common_outage() {
         let scene = Scene::with_spare_from(14);
-        assert_eq!(scene.end(|second| second.saturating_sub(14), nothing), None);
-        assert_eq!(scene.end(nothing, nothing), Some(15));
+        assert_eq!(scene.end(|tick| tick.saturating_sub(19), nothing), None);
+        assert_eq!(scene.end(nothing, nothing), Some(20));
     }
 
     #[test]
     fn a_slow_wire_is_given_the_time_of_two_writes() {
         let mut scene = Scene::with_spare_from(0);
         scene.usual_delay = Delta::from_secs(5);
-        assert_eq!(scene.end(nothing, nothing), Some(13));
+        assert_eq!(scene.end(nothing, nothing), Some(10 * TICKS + 3));
     }
 
     #[test]
@@ -155,7 +179,7 @@ mod tests {
         ) = (None, None);
         assert_eq!(scene.end(nothing, nothing), None);
         scene.status = LinkStatus::Terminating;
-        assert_eq!(scene.end(nothing, nothing), Some(3));
-        assert_eq!(scene.end(|second| second, nothing), None);
+        assert_eq!(scene.end(nothing, nothing), Some(3 * TICKS));
+        assert_eq!(scene.end(|tick| tick, nothing), None);
     }
 }

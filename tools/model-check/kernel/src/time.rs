@@ -7,6 +7,7 @@ use core::{
     marker::PhantomData,
     ops::{
         Add,
+        AddAssign,
         Div,
         Mul,
         Sub, //
@@ -64,6 +65,12 @@ impl Add for Delta {
 
     fn add(self, other: Self) -> Self {
         Self(self.0 + other.0)
+    }
+}
+
+impl AddAssign for Delta {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
     }
 }
 

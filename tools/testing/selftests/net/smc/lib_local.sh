@@ -9,9 +9,7 @@
 OURS='pnetid=SMC\(CLIENT\|SERVER\)'
 
 # What one end may log when both ends of a link are taken down in turn.
-PEER_WENT_FIRST='a send failed: transport retry counter exceeded'
-# rxe retries for ever, so there it is the layer that gives up.
-[ "$SMC_DEVICE" != rxe ] || PEER_WENT_FIRST='taking the link down: no send completed'
+PEER_WENT_FIRST='transport retry counter exceeded|taking the link down: no send completed'
 
 PARAMETERS=/sys/module/smc/parameters
 SHARED_RECEIVES=$PARAMETERS/shared_recv_buffers

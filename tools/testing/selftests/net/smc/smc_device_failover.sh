@@ -250,7 +250,7 @@ case_accept_under_way()
 falls_back() { smc_traffic pair "$(server_addr)" --fallback $PEER_DECLINED; }
 
 # lose_first_link DELAY COMMAND...: CONFIRM LINK is lost, and the server's DECLINE
-# has that delay. The server gives up after 3 s, and the client after 4 s.
+# has that delay. The server gives up after 2 s, and the client after 4 s.
 lose_first_link()
 {
 	delay=$1

@@ -43,7 +43,12 @@ withhold()
 
 case_rnr() { survive rnr; }
 case_delay() { survive strike delay 2000; }
-case_withhold() { survive withhold; }
+
+case_withhold()
+{
+	set_for_case $PARAMETERS/failover_timeout_ms 3000
+	survive withhold
+}
 
 case_clear()
 {

@@ -94,6 +94,13 @@ case_failover_off()
 case_short_outage_with_spare()
 {
 	two_paced_links
+	outlast outage 0.4 0
+}
+
+case_failover_later()
+{
+	set_for_case $PARAMETERS/failover_timeout_ms 3000
+	two_paced_links
 	outlast outage 2 0
 }
 
@@ -146,7 +153,7 @@ case_slow_progress()
 
 case_bad_values()
 {
-	for setting in defer_usecs=10001 defer_usecs=-1 failover_timeout_ms=999 \
+	for setting in defer_usecs=10001 defer_usecs=-1 failover_timeout_ms=749 \
 		       failover_timeout_ms=3s stall_timeout_ms=86400001; do
 		file=$PARAMETERS/${setting%=*}
 		before=$(cat "$file")
@@ -157,5 +164,5 @@ case_bad_values()
 	done
 }
 
-run_device_cases "only_link both_links failover_off short_outage_with_spare failover stall
-		  slow_progress bad_values" "$@"
+run_device_cases "only_link both_links failover_off short_outage_with_spare failover_later
+		  failover stall slow_progress bad_values" "$@"
