@@ -136,6 +136,16 @@ impl Setup {
         self.netdevs.iter().find(|n| n.index == route.netdev)
     }
 
+    /// Says so, if the route carries less than its net device would.
+    pub fn narrows(&self, peer: IpAddr, route: &Route) -> Option<String> {
+        let Netdev { name, mtu, .. } = self.netdev_of(route)?;
+        let narrow = route.mtu.filter(|narrow| narrow < mtu)?;
+        Some(format!(
+            "the path to {peer} has an MTU of {narrow}, and {name} has {mtu}; \
+             links keep to the smaller"
+        ))
+    }
+
     /// The usual network of a container. From inside, NAT cannot be told from plain routing.
     pub fn is_behind_bridge(&self, netdev: &Netdev) -> bool {
         let leaves_by_it = |route: &Route| route.has_gateway && route.netdev == netdev.index;
@@ -322,6 +332,7 @@ mod tests {
             local: false,
             has_gateway: false,
             is_default: false,
+            mtu: None,
         };
         let fallback = Fallback {
             role,

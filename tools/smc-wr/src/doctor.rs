@@ -14,6 +14,7 @@ use crate::{
         smc::{Smc, NOT_LOADED},
     },
     output::{self, list},
+    reasons::MATCH_MTUS,
 };
 use clap::ArgMatches;
 use std::{net::IpAddr, process::ExitCode};
@@ -141,14 +142,21 @@ fn check_settings(report: &mut Report, setup: &Setup) {
 }
 
 fn check_route(report: &mut Report, setup: &Setup, peer: IpAddr) {
-    match route::to(peer).map(|route| setup.obstacle(peer, &route)) {
-        Ok(None) => report.ok(&format!("the route to {peer} has an RDMA port")),
-        Ok(Some(advice)) => report
-            .fail(&format!("connections with {peer} cannot use SMC-R"))
-            .advise(&advice),
+    let route = match route::to(peer) {
+        Ok(route) => route,
         Err(error) => {
             report.fail(&format!("there is no route to {peer}: {error}"));
+            return;
         }
+    };
+    if let Some(advice) = setup.obstacle(peer, &route) {
+        return report
+            .fail(&format!("connections with {peer} cannot use SMC-R"))
+            .advise(&advice);
+    }
+    report.ok(&format!("the route to {peer} has an RDMA port"));
+    if let Some(finding) = setup.narrows(peer, &route) {
+        report.warn(&finding).mend(MATCH_MTUS);
     }
 }
 

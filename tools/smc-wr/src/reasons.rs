@@ -42,6 +42,8 @@ const WORDS: &[(u32, &str)] = &[
     (0x030e_0000, "it has no route to the other end's RDMA port"),
     (0x030f_0000, "the ends disagree on whether a gateway lies between them"),
     (0x0310_0000, "the server repeats the TCP option but does not speak SMC, so it connected again"),
+    (0x0311_0000, "its MTU was lowered, and the server offered a link from before that"),
+    (0x0312_0000, "the path's MTU is smaller than the ports': it passes only short RoCE packets"),
     (0x0400_0000, "the ends disagree on the state of their link group"),
     (0x0500_0000, "the other end declined"),
     (0x0601_0000, "RoCE between the two hosts failed lately, so it is not tried for a while"),
@@ -53,6 +55,9 @@ const WORDS: &[(u32, &str)] = &[
     (0x0999_0002, "it could not bring its queue pair up"),
     (0x0999_0003, "it could not register its buffers with the RDMA device"),
 ];
+
+pub const MATCH_MTUS: &str =
+    "raise the MTU of each switch and router on the way, or lower that of the ports or the route";
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Reason(pub u32);
@@ -89,16 +94,14 @@ impl Reason {
     /// What to do about it, on the host that gave it.
     pub fn remedy(self) -> Option<&'static str> {
         match self.0 {
-            0x0201_0000 | 0x0202_0000 | 0x0203_0000 => {
-                Some("let UDP port 4791 through, and match the MTUs")
-            }
+            0x0201_0000 | 0x0202_0000 | 0x0203_0000 => Some("let UDP port 4791 through"),
             0x0204_0000 => Some("connect again; if it recurs, look for a cause: smc-wr peers"),
             0x0205_0000 | 0x0603_0000 => Some("see whether the server is overloaded or stopped"),
             0x0310_0000 | 0x0602_0000 => {
                 Some("keep the server, or a proxy before it, from repeating TCP option 254")
             }
             0x0601_0000 => Some(
-                "let UDP port 4791 through, and match the MTUs; \
+                "let UDP port 4791 through, at the ports' full MTU; \
                  then wait, or run on both hosts: smc-wr peers --forget",
             ),
             0x0301_0000 => Some("start the other end with: smc-wr run -- PROGRAM"),
@@ -110,6 +113,8 @@ impl Reason {
             0x030e_0000 | 0x030f_0000 => Some(
                 "route between the ports' addresses alike both ways: directly, or by a gateway",
             ),
+            0x0311_0000 => Some("connect again; if it recurs, end the peer's older connections"),
+            0x0312_0000 => Some(MATCH_MTUS),
             0x0500_0000 => Some("run on the peer: smc-wr doctor"),
             0x0101_0000 => Some("connect again; if it recurs, check free memory and mem_limit_mb"),
             0x0999_0002 | 0x0999_0003 => Some("connect again; if it recurs, read dmesg"),

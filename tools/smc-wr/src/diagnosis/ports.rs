@@ -45,6 +45,40 @@ pub struct Records {
     pub pnetids: Vec<(Member, String)>,
 }
 
+/// SMC uses a port in a bond only if one adapter, with one RDMA device, has all of the bond.
+fn check_bond(
+    port: &rdma::Port,
+    all: &[rdma::Port],
+    netdevs: &[Netdev],
+) -> std::result::Result<(), Flaw> {
+    let is_on = |port: &rdma::Port, netdev: &Netdev| port.netdev.as_ref() == Some(&netdev.name);
+    let Some(own) = netdevs.iter().find(|netdev| is_on(port, netdev)) else {
+        return Ok(());
+    };
+    let is_its_bond = |n: &&Netdev| n.index == own.master && ["bond", "team"].contains(&&*n.kind);
+    let is_apart = |n: &&Netdev| {
+        let is_other_adapter = !n.kind.is_empty() || all.iter().any(|port| is_on(port, n));
+        n.master == own.master && n.index != own.index && is_other_adapter
+    };
+    let (Some(bond), Some(other)) = (
+        netdevs.iter().find(is_its_bond),
+        netdevs.iter().find(is_apart),
+    ) else {
+        return Ok(());
+    };
+    flaw(
+        &format!(
+            "the bond {} can move its traffic to {}, where a link cannot follow",
+            bond.name, other.name
+        ),
+        Some(
+            "bond the ports of one adapter that has RoCE LAG; or leave them unbonded, \
+             and SMC-R fails over between them"
+                .into(),
+        ),
+    )
+}
+
 fn check_hardware(port: &rdma::Port, netdev: &Netdev) -> std::result::Result<Gids, Flaw> {
     let name = netdev.name.quoted();
     if port.protocol != "roce" {
@@ -126,10 +160,16 @@ fn served_netdevs<'a>(port: &rdma::Port, netdevs: &'a [Netdev]) -> Vec<&'a Netde
     own.chain(netdevs.iter().filter(is_on_top)).collect()
 }
 
-fn check(port: &rdma::Port, netdevs: &[Netdev], records: Option<&Records>) -> Option<Checked> {
+fn check(
+    port: &rdma::Port,
+    all: &[rdma::Port],
+    netdevs: &[Netdev],
+    records: Option<&Records>,
+) -> Option<Checked> {
     let served = served_netdevs(port, netdevs);
     let (netdev, borrowed) = (*served.first()?, port.netdev.is_none());
-    let mut verdict = check_hardware(port, netdev).and_then(|gids| {
+    let mut verdict = check_bond(port, all, netdevs).and_then(|()| {
+        let gids = check_hardware(port, netdev)?;
         let pnetid = records.map(|records| check_records(port, netdev, records));
         let pnetid = pnetid.transpose()?.flatten().map(String::from);
         Ok(Usable { gids, pnetid })
@@ -163,7 +203,7 @@ pub fn check_all(netdevs: &[Netdev], records: Option<&Records>) -> Result<Vec<Ch
     let ports = rdma::ports()?;
     let all = ports
         .iter()
-        .filter_map(|port| check(port, netdevs, records));
+        .filter_map(|port| check(port, &ports, netdevs, records));
     let (borrowed, mut own): (Vec<_>, Vec<_>) = all.partition(|checked| checked.borrowed);
     // SMC goes by the lowest net device, so a port under ours hides one on it.
     own.retain(|port| borrowed.iter().all(|under| under.netdevs != port.netdevs));

@@ -22,6 +22,9 @@ pub struct Netdev {
     pub ipv4: Vec<Ipv4Addr>,
     /// As `ip link add` takes it. An adapter has none.
     pub kind: String,
+    pub mtu: u32,
+    /// The index of the bond or bridge that it is a port of, or 0.
+    pub master: u32,
 }
 
 impl Netdev {
@@ -35,12 +38,15 @@ pub fn netdevs() -> Result<Vec<Netdev>> {
     let what = "cannot list the net devices";
     let addresses: Vec<_> = getifaddrs().context(what)?.collect();
     let interfaces = if_nameindex().context(what)?;
-    let mut kinds = route::netdev_kinds().context(what)?;
+    let mut links = route::links().context(what)?;
     let netdevs = interfaces.iter().map(|interface| {
+        let link = links.remove(&interface.index()).unwrap_or_default();
         let mut netdev = Netdev {
             name: Name(interface.name().to_bytes().to_vec()),
             index: interface.index(),
-            kind: kinds.remove(&interface.index()).unwrap_or_default(),
+            kind: link.kind,
+            mtu: link.mtu,
+            master: link.master,
             ..Netdev::default()
         };
         let name = interface.name().to_string_lossy();

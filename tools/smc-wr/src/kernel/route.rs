@@ -5,13 +5,14 @@
 use crate::netlink::{Attributes, Socket};
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc::{
-    AF_INET, AF_INET6, IFLA_INFO_KIND, IFLA_LINKINFO, RTA_DST, RTA_GATEWAY, RTA_OIF, RTM_GETLINK,
-    RTM_GETROUTE, RTN_LOCAL,
+    AF_INET, AF_INET6, IFLA_INFO_KIND, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU, RTA_DST, RTA_GATEWAY,
+    RTA_METRICS, RTA_OIF, RTM_GETLINK, RTM_GETROUTE, RTN_LOCAL,
 };
 use std::{collections::HashMap, io, net::IpAddr};
 
 const LINK_HEADER: usize = 16;
 const ROUTE_HEADER: usize = 12;
+const RTAX_MTU: u16 = 2;
 
 pub struct Route {
     /// The index of the net device that it leaves by.
@@ -20,6 +21,17 @@ pub struct Route {
     pub local: bool,
     pub has_gateway: bool,
     pub is_default: bool,
+    /// If it has been given one, or has learnt one from a router.
+    pub mtu: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Link {
+    /// "veth", "macvlan" and so on. An adapter has an empty one.
+    pub kind: String,
+    pub mtu: u32,
+    /// The index of the bond or bridge that it is a port of, or 0.
+    pub master: u32,
 }
 
 fn parse(reply: &[u8]) -> Option<Route> {
@@ -31,6 +43,7 @@ fn parse(reply: &[u8]) -> Option<Route> {
         local: kind == RTN_LOCAL,
         has_gateway: !attributes.nest(RTA_GATEWAY).0.is_empty(),
         is_default: prefix == 0,
+        mtu: Some(attributes.nest(RTA_METRICS).number(RTAX_MTU) as u32).filter(|mtu| *mtu != 0),
     })
 }
 
@@ -60,13 +73,18 @@ pub fn defaults() -> io::Result<Vec<Route>> {
     Ok(routes.filter(|route| route.is_default).collect())
 }
 
-/// "veth", "macvlan" and so on, by index. An adapter has an empty one.
-pub fn netdev_kinds() -> io::Result<HashMap<u32, String>> {
+/// By index.
+pub fn links() -> io::Result<HashMap<u32, Link>> {
     let replies = Socket::open(NETLINK_ROUTE)?.dump(RTM_GETLINK, &[0; LINK_HEADER])?;
-    let kind = |reply: &Vec<u8>| {
+    let link = |reply: &Vec<u8>| {
         let (&[_, _, _, _, a, b, c, d, ..], rest) = reply.split_first_chunk::<LINK_HEADER>()?;
-        let info = Attributes(rest.to_vec()).nest(IFLA_LINKINFO);
-        Some((u32::from_ne_bytes([a, b, c, d]), info.text(IFLA_INFO_KIND)))
+        let attributes = Attributes(rest.to_vec());
+        let link = Link {
+            kind: attributes.nest(IFLA_LINKINFO).text(IFLA_INFO_KIND),
+            mtu: attributes.number(IFLA_MTU) as u32,
+            master: attributes.number(IFLA_MASTER) as u32,
+        };
+        Some((u32::from_ne_bytes([a, b, c, d]), link))
     };
-    Ok(replies.iter().filter_map(kind).collect())
+    Ok(replies.iter().filter_map(link).collect())
 }

@@ -16,6 +16,7 @@ device.
   smc_tool_drain.sh     drain and undo under open connections
   smc_tool_advice.sh    each cause of a fallback, and its remedy as printed
   smc_tool_peers.sh     peers, and short connections in run, doctor and probe
+  smc_tool_networks.sh  a narrow path, VLANs, bonds and IPv6
   smc_tool_boxes.sh     containers; needs macvlan, ipvlan and user namespaces
 
 smc_plain
