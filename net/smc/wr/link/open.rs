@@ -5,6 +5,7 @@
 use super::{
     callbacks::Callbacks,
     queue_pair::{
+        retry,
         QueuePair,
         Stage, //
     },
@@ -150,7 +151,7 @@ impl<H: Host> Link<H> {
     /// Starts sending.
     pub(crate) fn start(self: &Polled<H>, first_psn: u32) -> Result {
         let mut qp = self.qp.lock();
-        self.start_sending(qp.start(first_psn)?)
+        self.start_sending(qp.start(first_psn, retry(self.host.is_soft_roce()))?)
     }
 }
 
