@@ -48,7 +48,7 @@ MODULE_PARM_DESC(shared_recv_buffers,
 unsigned int smc_wr_gather_usecs = 40;
 SMC_WR_PARAM(gather_usecs, 1, 10000);
 MODULE_PARM_DESC(gather_usecs,
-		 "The longest that data waits for more (default: 40; 0: neither data nor an interrupt ever waits)");
+		 "How long data waits for the next write (default: 40; 0: neither data nor an interrupt ever waits)");
 
 static unsigned int smc_wr_defer_usecs = 20;
 SMC_WR_PARAM(defer_usecs, 1, 10000);

@@ -119,8 +119,8 @@ __rust_helper bool rust_helper_ib_page_copy(void *to, const struct page *page,
 }
 
 /* Calls @change once for each folio that has some of those bytes. */
-static __always_inline void ib_for_each_folio(struct page *page, u32 offset,
-					      u32 len,
+static __always_inline void ib_apply_to_folios(struct page *page, u32 offset,
+					       u32 len,
 					      void (*change)(struct folio *))
 {
 	struct page *last;
@@ -140,12 +140,12 @@ static __always_inline void ib_for_each_folio(struct page *page, u32 offset,
 
 __rust_helper void rust_helper_ib_pages_get(struct page *page, u32 offset, u32 len)
 {
-	ib_for_each_folio(page, offset, len, folio_get);
+	ib_apply_to_folios(page, offset, len, folio_get);
 }
 
 __rust_helper void rust_helper_ib_pages_put(struct page *page, u32 offset, u32 len)
 {
-	ib_for_each_folio(page, offset, len, folio_put);
+	ib_apply_to_folios(page, offset, len, folio_put);
 }
 
 __rust_helper bool rust_helper_ib_dma_need_sync(struct ib_device *dev, u64 addr)

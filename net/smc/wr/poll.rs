@@ -1,16 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Polling a link's two CQs, from NAPI.
-//!
-//! An interrupt, a timer or a socket that busy-polls starts a round:
-//!
-//! ```ignore
-//! let arrived = link.collect(rx, ..)?;    // takes the receive CQ's completions
-//! link.reap(.., &mut calls);           // frees slots, and posts what waited for them
-//! for (receipt, status) in calls { link.host.sent(receipt, status) }
-//! link.deliver(rx, ..);                   // so a reply finds its request finished
-//! if round.complete(arrived, deferral) { rx.cq.arm()?; }
-//! ```
+//! What a link's poller keeps between rounds, and when it wants an interrupt.
 
 pub(crate) mod deferral;
 mod interrupts;

@@ -74,16 +74,14 @@ impl Fragment {
         })
     }
 
-    /// Fills `to` with its bytes from `start` on. Returns false if it has too few, or if they may be
-    /// in high memory.
+    /// Fills `to` with its bytes from `start` on. Returns false if it has too few, or if they may
+    /// be in high memory.
     #[inline]
     pub(super) fn copy_out(&self, start: u32, to: &mut [u8]) -> bool {
-        let (page, len) = (self.page.as_ptr(), to.len());
+        let (page, len, to) = (self.page.as_ptr(), to.len(), to.as_mut_ptr().cast());
         start as usize + len <= self.len as usize
             // SAFETY: The bytes are among its own, and any value of theirs is a valid `u8`.
-            && unsafe {
-                bindings::ib_page_copy(to.as_mut_ptr().cast(), page, self.offset + start, len as u32)
-            }
+            && unsafe { bindings::ib_page_copy(to, page, self.offset + start, len as u32) }
     }
 
     /// Lets `device` read it until [`Fragment::unmap`], and returns the address for a segment.

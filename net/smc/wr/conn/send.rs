@@ -65,7 +65,7 @@ pub(crate) struct Sender<N> {
     /// The numbers of the last message, and of the last that has completed.
     last_sent: u64,
     last_completed: u64,
-    /// The first message after the last failover, which follows all that that writes again.
+    /// The first message after the last failover, which follows all that was written again.
     resumed: u64,
     /// Where the urgent byte ends. Nothing may follow until the peer has read it.
     urgent: Option<Position>,

@@ -237,12 +237,14 @@ unsafe extern "C" fn smc_wr_rs_conn_uncork(
 
 /// Exports functions that need no more than a live connection.
 macro_rules! calls {
-    ($(fn $name:ident($conn:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? = $body:expr;)*) => {$(
+    ($(
+        fn $name:ident($conn:ident $(, $arg:ident: $type:ty)*) $(-> $result:ty)? = $body:expr;
+    )*) => {$(
         /// # Safety
         ///
         /// The connection must be live.
         #[export]
-        unsafe extern "C" fn $name($conn: *mut smc_wr_rs_conn $(, $argument: $type)*) $(-> $result)? {
+        unsafe extern "C" fn $name($conn: *mut smc_wr_rs_conn $(, $arg: $type)*) $(-> $result)? {
             // SAFETY: The caller guarantees that it is live.
             let $conn = unsafe { borrow($conn) };
             $body

@@ -62,8 +62,8 @@ case_keepalive()
 	across_silence "c.$KEEPALIVE open $ECHO" "c.await:ERR $IN_TIME" \
 		"c.poll=$RESET c.error=ETIMEDOUT"
 	across_silence "l.$KEEPALIVE open $ECHO" "s.block_recv=ETIMEDOUT $IN_TIME"
-	across_silence "open s.$KEEPALIVE c.send:10 c.shut_wr s.await:RDHUP" "s.await:ERR $IN_TIME" \
-		"s.send:1=ETIMEDOUT s.drain=whole,EOF"
+	across_silence "open s.$KEEPALIVE c.send:10 c.shut_wr s.await:RDHUP" \
+		"s.await:ERR $IN_TIME" "s.send:1=ETIMEDOUT s.drain=whole,EOF"
 }
 
 case_keepalive_times()
@@ -151,7 +151,8 @@ case_address_moves()
 		ip -n server addr add "$SERVICE/24" dev s0
 		sleep 1
 		steps $carrier 1 open c.$USER_TIMEOUT pause:0.1 \
-			"run:ip -n server addr del $SERVICE/24 dev s0" c.trickle:9=ETIMEDOUT 'took<4.2'
+			"run:ip -n server addr del $SERVICE/24 dev s0" \
+			c.trickle:9=ETIMEDOUT 'took<4.2'
 	done
 	end_groups
 	rewire 1
@@ -163,7 +164,8 @@ case_restart()
 	for carrier in tcp smcr; do
 		rewire 1
 		begin
-		steps_start $carrier 2 open "$SILENCE" stop c.send:10 c.block_recv=ECONNRESET 'took<2'
+		steps_start $carrier 2 open "$SILENCE" stop \
+			c.send:10 c.block_recv=ECONNRESET 'took<2'
 		ip netns exec server ss -tK state established >/dev/null
 		device_del s0
 		device_add s0 server
