@@ -121,7 +121,7 @@ __rust_helper bool rust_helper_ib_page_copy(void *to, const struct page *page,
 /* Calls @change once for each folio that has some of those bytes. */
 static __always_inline void ib_apply_to_folios(struct page *page, u32 offset,
 					       u32 len,
-					      void (*change)(struct folio *))
+					       void (*change)(struct folio *))
 {
 	struct page *last;
 
