@@ -34,6 +34,9 @@ use kernel::{
 };
 use turns::Turns;
 
+/// Readers that have stalled cost one wait for this many.
+const READERS_PER_WAIT: i32 = 2;
+
 /// What is known of a write that may wait.
 #[derive(Clone, Copy)]
 pub(crate) struct Write {
@@ -55,6 +58,8 @@ pub(crate) struct Gathering {
     /// The connections that have had data in this era, and have not read since.
     unread: Atomic<i32>,
     era: Atomic<u32>,
+    /// How many of them it has waited for in vain.
+    awaited: Atomic<i32>,
     /// Of the writes that are held: their number, and the task that is to add to them, or 0.
     gathered: Atomic<u32>,
     expected: Atomic<Task>,
@@ -71,6 +76,7 @@ impl Gathering {
             messages: Atomic::new(0),
             unread: Atomic::new(0),
             era: Atomic::new(0),
+            awaited: Atomic::new(0),
             gathered: Atomic::new(0),
             expected: Atomic::new(0),
             extend_at: Atomic::new(0),
@@ -117,10 +123,15 @@ impl Gathering {
         self.unread.load(Relaxed) > 0
     }
 
-    /// A reader that has stalled counts again only once it has read.
+    /// Notes a wait for readers that did not answer. They may only be in line for a CPU, so many
+    /// are not all given up at once. One that is counts again only once it has read.
     fn forget_unread(&self) {
-        self.era.add(1, Relaxed);
-        self.unread.store(0, Relaxed);
+        let awaited = self.awaited.fetch_add(READERS_PER_WAIT, Relaxed);
+        if awaited.saturating_add(READERS_PER_WAIT) >= self.unread.load(Relaxed) {
+            self.era.add(1, Relaxed);
+            self.unread.store(0, Relaxed);
+            self.awaited.store(0, Relaxed);
+        }
     }
 
     /// Notes whether a socket spins for what arrives. Nothing waits then.

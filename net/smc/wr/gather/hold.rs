@@ -43,6 +43,7 @@ pub(crate) struct Hold {
     answers: u32,
     /// For how many more answers those that are held can wait.
     left: Patience,
+    answered_at: i64,
 }
 
 impl Hold {
@@ -62,10 +63,15 @@ impl Hold {
     /// Decides on a write to a connection, which `was_ready` before.
     #[inline]
     pub(crate) fn offer(&mut self, shared: &Gathering, write: Write, was_ready: bool) -> Verdict {
+        let (now, period) = (write.now.as_nanos(), write.period.as_nanos());
+        // Answers that come slowly, as those of threads do, must put the timer off sooner.
+        let mut ahead = 0;
         if let Some(patience) = write.answers {
+            let gap = now - core::mem::replace(&mut self.answered_at, now);
             let others = if self.answers == 0 {
                 patience
             } else {
+                ahead = (2 * gap - period / 3).max(0);
                 self.left
             };
             self.left = others.saturating_sub(1).min(patience / PATIENCE_PER_ANSWER);
@@ -78,7 +84,7 @@ impl Hold {
             return Verdict::Flush;
         }
         let gathered = shared.count(write);
-        if write.now.as_nanos() < shared.extend_at.load(Relaxed) {
+        if now + ahead < shared.extend_at.load(Relaxed) {
             return Verdict::Wait;
         }
         if self.periods > MOST_EXTENSIONS {
@@ -89,8 +95,7 @@ impl Hold {
             return Verdict::Wait;
         }
         // While a third is left, so that a write is likely to come in time.
-        let extend_at = write.now.as_nanos() + write.period.as_nanos() * 2 / 3;
-        shared.extend_at.store(extend_at, Relaxed);
+        shared.extend_at.store(now + period * 2 / 3, Relaxed);
         self.periods += 1;
         Verdict::WaitFor(write.period)
     }
