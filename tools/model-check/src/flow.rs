@@ -197,8 +197,9 @@ impl Flow {
             }
         }
         if is_corked {
-            let is_corked = false;
-            if !connection.uncork(Intent { is_corked, ..intent }) {
+            let mut uncorked = intent;
+            uncorked.is_corked = false;
+            if !connection.uncork(uncorked) {
                 connection.push();
             }
         }

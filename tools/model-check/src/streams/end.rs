@@ -392,7 +392,12 @@ impl End {
             return;
         }
         let ending = self.transport.news().flags & Flags::ENDINGS;
-        assert_eq!(ending, peer.ending, "the end of the stream was lost");
+        // One that an abort has cut short must not look whole.
+        let due = match self.received == peer.written {
+            true => peer.ending,
+            false => peer.ending & Flags::GONE,
+        };
+        assert_eq!(ending, due, "the end of the stream was lost");
         if !ending.has(Flags::ABORTED) {
             assert_eq!(self.read, peer.written, "the stream has stalled");
             assert_eq!(
