@@ -282,6 +282,15 @@ void smc_wr_conn_snapshot(struct smc_connection *conn)
 	WRITE_ONCE(conn->local_rx_ctrl.seqno, state.last_received);
 	WRITE_ONCE(conn->wr_sndbuf, size);
 }
+
+/* Unlike smc_wr_conn_outstanding(), this gives no lent page back. */
+u32 smc_wr_conn_unacked(struct smc_connection *conn)
+{
+	struct smc_wr_conn_state state;
+
+	smc_wr_rs_conn_state(conn->wr, &state);
+	return state.written - state.done;
+}
 EXPORT_SYMBOL_GPL(smc_wr_conn_snapshot);
 
 /* Calls from the layer */
@@ -366,7 +375,7 @@ static bool smc_wr_cgroup_can_spare(const struct sock *sk, u32 pages)
 	return true;
 }
 
-/* Send buffers count as TCP's would, but never take TCP into memory pressure. */
+/* Send buffers count as TCP's would, and stop growing where its memory pressure starts. */
 bool smc_wr_glue_charge(struct smc_sock *smc, u32 pages, bool force)
 {
 	if (!force &&

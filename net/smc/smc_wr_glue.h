@@ -107,6 +107,7 @@ void smc_wr_conn_tell(struct smc_connection *conn);
 void smc_wr_conn_close(struct smc_connection *conn);
 void smc_wr_conn_free(struct smc_connection *conn);
 void smc_wr_conn_snapshot(struct smc_connection *conn);
+u32 smc_wr_conn_unacked(struct smc_connection *conn);
 u32 smc_wr_conn_sndbuf(struct smc_connection *conn);
 bool smc_wr_conn_writable(struct smc_connection *conn);
 bool smc_wr_conn_lends(struct smc_connection *conn, size_t len);

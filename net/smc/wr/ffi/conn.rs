@@ -142,13 +142,15 @@ unsafe extern "C" fn smc_wr_rs_conn_move(
     });
 }
 
+/// Takes no lock: the socket's last reference can go with a notice, under the connection's.
+///
 /// # Safety
 ///
 /// `conn` must be live.
 #[export]
 unsafe extern "C" fn smc_wr_rs_conn_free(conn: *mut smc_wr_rs_conn) {
     // SAFETY: The caller guarantees that it is live, and this is its destructor.
-    ManuallyDrop::into_inner(unsafe { borrow(conn) }).close();
+    drop(ManuallyDrop::into_inner(unsafe { borrow(conn) }));
 }
 
 /// Returns how many bytes it took from `from`, which is 0 if the send buffer is full.
