@@ -180,10 +180,9 @@ impl Gathering {
         gathered
     }
 
-    /// Notes that `task` has found nothing to read, and returns whether anything is held.
+    /// Notes that `task` has found nothing to read, and returns whether that may end a hold.
     #[inline]
     pub(crate) fn paused(&self, task: Task) -> bool {
-        self.turns.end(task);
-        self.extend_at.load(Relaxed) != 0
+        !self.turns.paused(task) && self.extend_at.load(Relaxed) != 0
     }
 }

@@ -2,9 +2,9 @@
 
 //! Whether a task that has written is about to write again.
 //!
-//! A task's *turn* is the writes that it makes on a link between two reads or pauses. Programs
-//! repeat themselves, so a turn is taken to be as long as the last ones. One that goes on beyond
-//! that is a stream. A task whose data waits in vain is not believed for a while.
+//! A task's *turn* is the writes that it makes on a link in quick succession, between two reads.
+//! Programs repeat themselves, so a turn is taken to be as long as the last ones. One that goes on
+//! beyond that is a stream. A task whose data waits in vain is not believed for a while.
 //!
 //! It is only an estimate, so it takes no lock, and tasks may share an entry.
 
@@ -44,6 +44,10 @@ struct Habit {
     ignored: Atomic<u32>,
     distrust: Atomic<u32>,
     wrote_at: Atomic<i64>,
+    /// After how many writes of this turn it first found nothing to read, or 0.
+    paused_at: Atomic<u32>,
+    /// Its last turn went on after that, as an event loop's does that tries to read after writing.
+    goes_on: Atomic<bool>,
 }
 
 impl Habit {
@@ -55,6 +59,10 @@ impl Habit {
                 .store(writes.min(self.last.load(Relaxed)).max(1), Relaxed);
             self.last.store(writes, Relaxed);
             self.writes.store(0, Relaxed);
+            let paused_at = self.paused_at.load(Relaxed);
+            self.goes_on
+                .store((1..writes).contains(&paused_at), Relaxed);
+            self.paused_at.store(0, Relaxed);
         }
     }
 
@@ -62,6 +70,8 @@ impl Habit {
     fn pass_to(&self, task: Task) {
         self.task.store(task, Relaxed);
         self.usual.store(1, Relaxed);
+        self.paused_at.store(0, Relaxed);
+        self.goes_on.store(false, Relaxed);
         for count in [&self.writes, &self.last, &self.ignored, &self.distrust] {
             count.store(0, Relaxed);
         }
@@ -95,6 +105,8 @@ impl Turns {
                 ignored: Atomic::new(0),
                 distrust: Atomic::new(0),
                 wrote_at: Atomic::new(0),
+                paused_at: Atomic::new(0),
+                goes_on: Atomic::new(false),
             })?;
         }
         Ok(Self(habits))
@@ -132,6 +144,18 @@ impl Turns {
         if let Some(habit) = self.own(task) {
             habit.end_turn();
         }
+    }
+
+    /// Notes that the task has found nothing to read, and returns whether it will write on.
+    #[inline]
+    pub(crate) fn paused(&self, task: Task) -> bool {
+        self.own(task).is_some_and(|habit| {
+            let writes = habit.writes.load(Relaxed);
+            if habit.paused_at.load(Relaxed) == 0 {
+                habit.paused_at.store(writes, Relaxed);
+            }
+            habit.goes_on.load(Relaxed) && (1..habit.usual.load(Relaxed)).contains(&writes)
+        })
     }
 
     /// Notes that the task's data has waited for writes that did not come.

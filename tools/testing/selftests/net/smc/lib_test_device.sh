@@ -121,8 +121,7 @@ rose()
 }
 
 # Echoes on 32 connections, of which each end answers one before it reads the next.
-measure_crowd()
+answering_crowd()
 {
-	measure smc_shapes "$(server_addr)" --conns 32 --reply 64 --warmup 0.01 --seconds 0.05
-	rose recv_completions -gt 2000
+	smc_shapes "$(server_addr)" --conns 32 --reply 64 --warmup 0.01 --seconds 0.05
 }

@@ -109,7 +109,7 @@ case_turned_off()
 	set_for_case $PARAMETERS/gather_usecs 0
 	set_for_case $PARAMETERS/defer_usecs 200
 	never_waits
-	measure_crowd
+	measure answering_crowd
 	rose deferrals = 0
 }
 

@@ -21,6 +21,9 @@ begin()
 	traffic
 }
 
+# Each end reads all its connections, and then tries to read after each answer.
+crowd() { traffic --conns 32 --epoll --count 150; }
+
 is_prompt()
 {
 	measure traffic --count 500
@@ -31,8 +34,10 @@ is_prompt()
 case_batching()
 {
 	begin 0 off
-	measure_crowd
+	measure crowd
 	rose deferrals = 0
+	rose send_doorbells -lt $(($(rise send_requests) / 2))
+	measure answering_crowd
 	rose send_doorbells -lt $(($(rise send_requests) / 2))
 	is_prompt
 }
@@ -41,7 +46,10 @@ case_deferral()
 {
 	begin $PERIOD off
 	is_prompt
-	measure_crowd
+	# These come a whole round at a time, which leaves the timer nothing to gather.
+	measure crowd
+	rose interrupts -lt $(($(rise recv_completions) / 4))
+	measure answering_crowd
 	rose deferrals -gt 50
 	rose interrupts -lt $(($(rise recv_completions) / 4))
 	is_prompt
