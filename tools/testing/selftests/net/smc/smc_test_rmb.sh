@@ -55,10 +55,11 @@ case_chosen_by_sysctl()
 	steps smcr 1 open rmbs=256,64 $ECHO
 }
 
+# Beside one link group, a quarter of this limit leaves just under 16 times 128 KiB.
 case_memory_is_not_plentiful()
 {
 	rewire 1
-	set_for_case $PARAMETERS/mem_limit_mb 12
+	set_for_case $PARAMETERS/mem_limit_mb 11
 	steps smcr 8 open rmbs=512,512 $ECHO
 }
 
