@@ -144,6 +144,12 @@ impl<N> Transport<N> {
         self.owe_if(self.receiver.is_peer_blocked() && self.receiver.has_room_to_tell())
     }
 
+    /// Notes that the peer uses our link, and returns whether it is to hear from us now.
+    #[inline]
+    pub(crate) fn peer_has_moved(&mut self) -> bool {
+        self.sender.peer_has_moved() && self.owe_if(true)
+    }
+
     fn owe_if(&mut self, is_due: bool) -> bool {
         let is_due = is_due && !self.is_peer_gone();
         self.owes |= is_due;

@@ -76,6 +76,10 @@ pub(crate) struct Sender<N> {
     /// How far the credit, an urgent byte and the end let the writes go.
     ceiling: Position,
     has_said_gone: bool,
+    /// The first message that ended the stream.
+    said_done: Option<u64>,
+    /// See [`Sender::await_peer`].
+    awaits_peer: bool,
     /// What the next message is to name, after a failover.
     validation: Option<u16>,
 }
@@ -101,6 +105,8 @@ impl<N> Sender<N> {
             last: Position::MAX,
             ceiling: 0,
             has_said_gone: false,
+            said_done: None,
+            awaits_peer: false,
             validation: None,
         })
     }
@@ -247,7 +253,7 @@ impl<N> Sender<N> {
         let position = self.posted;
         let before = core::mem::replace(&mut self.announced, position);
         let ending = match position >= self.last {
-            true if position == self.buffer.end() => self.ending,
+            true if position == self.buffer.end() => self.announce_ending(),
             // A stream that is cut short must not look whole.
             true => self.ending & Flags::GONE,
             false => Flags::NONE,
@@ -262,6 +268,33 @@ impl<N> Sender<N> {
         }
         let number = self.last_sent;
         (Mark { number, position }, flags | ending)
+    }
+
+    #[cold]
+    fn announce_ending(&mut self) -> Flags {
+        if self.awaits_peer && !self.ending.has(Flags::GONE) {
+            return Flags::NONE;
+        }
+        if self.ending.has(Flags::DONE_WRITING) {
+            self.said_done.get_or_insert(self.last_sent + 1);
+        }
+        self.ending
+    }
+
+    /// Keeps the end of the stream back after a failover, until the peer has left the old link too.
+    /// A stock peer that has heard of it does not write again what it lost there.
+    pub(crate) fn await_peer(&mut self) {
+        self.said_done = self.said_done.filter(|&said| said <= self.last_completed);
+        self.awaits_peer = self.said_done.is_none();
+    }
+
+    /// Ends [`Sender::await_peer`], and returns whether there is an ending to tell.
+    #[inline]
+    pub(crate) fn peer_has_moved(&mut self) -> bool {
+        self.awaits_peer && {
+            self.awaits_peer = false;
+            self.is_ending()
+        }
     }
 
     /// Notes that the peer's device has acknowledged a message.

@@ -138,6 +138,7 @@ unsafe extern "C" fn smc_wr_rs_conn_move(
     let (conn, attached) = unsafe { (borrow(conn), LinkBox::borrow(link.cast())) };
     conn.attach(Some(&attached.link), |transport| {
         transport.fail_over(to_address(target));
+        transport.sender.await_peer();
         transport.tell(Flags(ending.into()));
     });
 }

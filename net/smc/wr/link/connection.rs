@@ -380,6 +380,9 @@ impl<H: Host> Connection<H> {
     pub(super) fn receive(self: &Arc<Self>, link: &Polled<H>, cdc: &Cdc) -> Patience {
         let mut guard = self.state.lock();
         let state = &mut *guard;
+        if state.is_on(link) {
+            state.transport.peer_has_moved();
+        }
         let transport = &mut state.transport;
         let (serial, [read, ..]) = (transport.news().serial, transport.sender.positions());
         let outcome = transport.receive(cdc, link.key());
@@ -439,8 +442,9 @@ impl<H: Host> Connection<H> {
         let settled = (is_here && !link.host.is_draining()).then(|| link.key());
         let lost = state.transport.check_order(settled).err();
         let socket = lost.and_then(|_| state.socket.clone());
+        let has_ending = settled.is_some() && state.transport.peer_has_moved();
         // A reader can wait for more without saying so, by asking FIONREAD again and again.
-        match state.transport.unblock_peer() {
+        match state.transport.unblock_peer() || has_ending {
             true => self.offer(state, None),
             false => drop(state),
         }

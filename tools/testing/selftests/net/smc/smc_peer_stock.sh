@@ -107,10 +107,12 @@ mute()
 	tc qdisc add dev "$port" root netem loss 100%
 }
 
-# Both ends of it, because the stock side would wait for ever for its sends.
+# unplug [SECONDS]: both ends of it, because the stock side would wait for ever for its
+# sends. That side does so this much later.
 unplug()
 {
 	meet
+	! is_stock || sleep "${1:-0}"
 	ip link set "$port" down
 	wait_for "the link to go" has 0 links "device=rxe_$port "
 	meet
@@ -161,7 +163,7 @@ case_data_lost()
 	mute
 	meet
 	by_side "send=10000 shutdown" send=10000
-	unplug
+	unplug 0.5
 	finish "recv=10000 end" "recv=10000 end"
 }
 
