@@ -151,11 +151,18 @@ impl Gathering {
         let answers = core::mem::take(&mut rhythm.owes_answer).then(|| self.beat(rhythm));
         let period = period.filter(|_| !self.is_busy_polled.load(Relaxed))?;
         let now = self.epoch.elapsed();
+        let has_more = has_more || self.turns.wrote(task, now, period);
+        // The scheduler charges a whole batch to one task. With a thread for each connection, that
+        // one then waits for as many rounds, so theirs go only in pairs.
+        let answers = answers.map(|patience| match self.turns.serves_others(task, rhythm) {
+            true => patience,
+            false => patience.min(hold::PATIENCE_PER_ANSWER),
+        });
         Some(Write {
             task,
             now,
             period,
-            has_more: has_more || self.turns.wrote(task, now, period),
+            has_more,
             answers,
         })
     }

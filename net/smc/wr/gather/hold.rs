@@ -18,7 +18,7 @@ pub(crate) const MOST_ANSWERS: u32 = 32;
 
 /// An answer waits for one other in this many of its patience. Half of the connections are then
 /// at each end.
-const PATIENCE_PER_ANSWER: u32 = 2;
+pub(super) const PATIENCE_PER_ANSWER: u32 = 2;
 
 /// A period's wait is repaid if it gathers this many writes.
 pub(crate) const WORTH_WAITING: u32 = 5;
@@ -64,7 +64,7 @@ impl Hold {
     #[inline]
     pub(crate) fn offer(&mut self, shared: &Gathering, write: Write, was_ready: bool) -> Verdict {
         let (now, period) = (write.now.as_nanos(), write.period.as_nanos());
-        // Answers that come slowly, as those of threads do, must put the timer off sooner.
+        // Answers that come slowly must put the timer off sooner.
         let mut ahead = 0;
         if let Some(patience) = write.answers {
             let gap = now - core::mem::replace(&mut self.answered_at, now);

@@ -8,6 +8,8 @@
 //!
 //! It is only an estimate, so it takes no lock, and tasks may share an entry.
 
+use super::Rhythm;
+use core::ptr;
 use kernel::{
     prelude::*,
     sync::atomic::{
@@ -48,6 +50,8 @@ struct Habit {
     paused_at: Atomic<u32>,
     /// Its last turn went on after that, as an event loop's does that tries to read after writing.
     goes_on: Atomic<bool>,
+    /// Tells apart the connection that it last answered, or is 0.
+    answered: Atomic<u32>,
 }
 
 impl Habit {
@@ -72,6 +76,7 @@ impl Habit {
         self.usual.store(1, Relaxed);
         self.paused_at.store(0, Relaxed);
         self.goes_on.store(false, Relaxed);
+        self.answered.store(0, Relaxed);
         for count in [&self.writes, &self.last, &self.ignored, &self.distrust] {
             count.store(0, Relaxed);
         }
@@ -107,6 +112,7 @@ impl Turns {
                 wrote_at: Atomic::new(0),
                 paused_at: Atomic::new(0),
                 goes_on: Atomic::new(false),
+                answered: Atomic::new(0),
             })?;
         }
         Ok(Self(habits))
@@ -144,6 +150,19 @@ impl Turns {
         if let Some(habit) = self.own(task) {
             habit.end_turn();
         }
+    }
+
+    /// Notes an answer on `connection`, and returns whether the task's last was on another.
+    #[inline]
+    pub(crate) fn serves_others(&self, task: Task, connection: &Rhythm) -> bool {
+        self.own(task).is_some_and(|habit| {
+            let (last, this) = (
+                habit.answered.load(Relaxed),
+                ptr::from_ref(connection).addr(),
+            );
+            habit.answered.store(this as u32, Relaxed);
+            last != 0 && last != this as u32
+        })
     }
 
     /// Notes that the task has found nothing to read, and returns whether it will write on.

@@ -125,6 +125,15 @@ case_sleepers()
 	steps_finish
 }
 
+# Whichever thread rings for a longer chain pays for it all, and falls behind the others.
+case_threads_go_in_pairs()
+{
+	rewire 1
+	measure traffic --conns 100 --count 40
+	rose send_doorbells -gt $(($(rise send_requests) * 2 / 5))
+	rose send_doorbells -lt $(($(rise send_requests) * 9 / 10))
+}
+
 # Nothing else would have the reply's completion polled for 5 ms.
 case_close_after_reply()
 {
@@ -138,4 +147,5 @@ case_close_after_reply()
 }
 
 run_device_cases "small_writes shared_doorbell corked_replies wait_is_bounded reader_ends_wait
-		  lone_writes busy_polling no_autocorking turned_off sleepers close_after_reply" "$@"
+		  lone_writes busy_polling no_autocorking turned_off sleepers threads_go_in_pairs
+		  close_after_reply" "$@"
