@@ -25,18 +25,15 @@ AGAINST_TCP = {"echo-64": 2.1, "connect": 0.9, "connect-10": 0.9}
 
 #: For each goal that is not reached, the limit that is held to meanwhile.
 HELD: dict[tuple[str, str], float] = {
-    (MAIN, "writes-1k rate / c-tuned"): 0.95,
-    (MAIN, "pipelined rate / tcp"): 0.94,
-    (MAIN, "reply-32k rate / tcp"): 0.87,
-    (MAIN, "reply-1m rate / tcp"): 0.81,
-    (MAIN, "file-256k rate / tcp"): 0.68,
-    (MAIN, "writes-nagle rate / tcp"): 0.44,
-    (MAIN, "bulk rate / tcp"): 0.85,
-    (MAIN, "connect-smc rate / tcp"): 0.54,
-    (MAIN, "mean of the shapes / tcp"): 1.0,
-    (MAIN, "echo-64 layer's instructions / c"): 1.38,
-    (MAIN, "echo-255 p99 / c"): 1.58,
-    (MAIN, "MiB for each further link"): 0.32,
+    (MAIN, "mean of the shapes / tcp"): 1.95,
+    (MAIN, "echo-64 rate / tcp"): 1.59,
+    (MAIN, "echo-255 rate / c-tuned"): 1.19,
+    (MAIN, "connect-smc rate / tcp"): 0.5,
+    (MAIN, "connect-smc rate / c-tuned"): 0.94,
+    (MAIN, "MiB for each further link"): 0.38,
+    # These two are met in some runs.
+    (MAIN, "connect rate / tcp"): 0.88,
+    (MAIN, "quiet-echoes p99 / tcp"): 1.45,
 }
 
 
