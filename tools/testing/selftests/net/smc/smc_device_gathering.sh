@@ -129,7 +129,7 @@ case_sleepers()
 case_threads_go_in_pairs()
 {
 	rewire 1
-	traffic
+	traffic --count 1
 	measure traffic --conns 100 --count 40
 	rose send_doorbells -gt $(($(rise send_requests) * 2 / 5))
 	rose send_doorbells -lt $(($(rise send_requests) * 9 / 10))

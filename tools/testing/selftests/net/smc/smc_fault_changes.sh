@@ -92,7 +92,7 @@ container_stops()
 	on_exit "ip netns del box"
 	ip -n client link add box link "$1" netns box type macvlan mode bridge
 	ip -n box link set box up
-	address_add box box "$SUBNET.50"
+	address_add box "box" "$SUBNET.50"
 	end_start server.$A server "$(server_addr)"
 	end_start client.$A box "$(server_addr)"
 	converse $A
