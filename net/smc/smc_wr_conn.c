@@ -282,6 +282,7 @@ void smc_wr_conn_snapshot(struct smc_connection *conn)
 	WRITE_ONCE(conn->local_rx_ctrl.seqno, state.last_received);
 	WRITE_ONCE(conn->wr_sndbuf, size);
 }
+EXPORT_SYMBOL_GPL(smc_wr_conn_snapshot);
 
 /* Unlike smc_wr_conn_outstanding(), this gives no lent page back. */
 u32 smc_wr_conn_unacked(struct smc_connection *conn)
@@ -291,7 +292,6 @@ u32 smc_wr_conn_unacked(struct smc_connection *conn)
 	smc_wr_rs_conn_state(conn->wr, &state);
 	return state.written - state.done;
 }
-EXPORT_SYMBOL_GPL(smc_wr_conn_snapshot);
 
 /* Calls from the layer */
 
