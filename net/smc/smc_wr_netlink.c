@@ -82,6 +82,7 @@ static bool smc_wr_nl_fill_device(struct smc_wr_nl_dump *dump)
 		 nla_put_u32(skb, SMC_WR_A_DEV_VECTORS, ibdev->num_comp_vectors) ||
 		 nla_put(skb, SMC_WR_A_DEV_STEERING,
 			 device->steering_len * sizeof(u32), device->steering) ||
+		 nla_put_u32(skb, SMC_WR_A_DEV_SHARED_RECV_BUFFERS, device->shared_recv_buffers) ||
 		 smc_wr_nl_put_counters(skb, SMC_WR_A_DEV_COUNTER, device->counters));
 }
 
@@ -101,6 +102,12 @@ static bool smc_wr_nl_fill_link(struct smc_wr_nl_dump *dump)
 		 nla_put_u32(skb, SMC_WR_A_LINK_RECV_BUFFERS, link->recv_buffers) ||
 		 nla_put_u32(skb, SMC_WR_A_LINK_CQ_SIZE, link->cq_size) ||
 		 nla_put_u32(skb, SMC_WR_A_LINK_VECTOR, link->vector) ||
+		 nla_put_u32(skb, SMC_WR_A_LINK_RECV_BUFFERS_MAX, link->recv_buffers_max) ||
+		 nla_put_u32(skb, SMC_WR_A_LINK_SEND_WINDOW, link->send_window) ||
+		 nla_put_u32(skb, SMC_WR_A_LINK_CPU, link->cpu) ||
+		 nla_put_u32(skb, SMC_WR_A_LINK_ACTIVE_FLOWS, link->active_flows) ||
+		 nla_put_u32(skb, SMC_WR_A_LINK_MODERATION, link->moderation) ||
+		 nla_put_u32(skb, SMC_WR_A_LINK_FLOODING, link->flooding) ||
 		 smc_wr_nl_put_counters(skb, SMC_WR_A_LINK_COUNTER, link->counters));
 }
 

@@ -128,6 +128,7 @@ struct smc_wr_device_state {
 	u64 counters[SMC_WR_RS_MAX_COUNTERS];
 	u32 steering[SMC_WR_RS_MAX_STEERING];
 	u32 steering_len;
+	u32 shared_recv_buffers;
 };
 
 struct smc_wr_link_state {
@@ -138,6 +139,12 @@ struct smc_wr_link_state {
 	u32 recv_buffers;
 	u32 cq_size;
 	u32 vector;
+	u32 recv_buffers_max;
+	u32 send_window;
+	u32 cpu;
+	u32 active_flows;
+	u32 moderation;
+	u32 flooding;
 	/* From smc_wr_glue_describe() */
 	u32 port;
 	u32 group_id;

@@ -50,6 +50,10 @@ attribute-sets:
           is a power of two up to 256.
         type: binary
         sub-type: u32
+      -
+        name: shared-recv-buffers
+        doc: The size of the ring of receives that new links share, or 0.
+        type: u32
   -
     name: link
     attributes:
@@ -102,6 +106,30 @@ attribute-sets:
       -
         name: vector
         doc: The completion vector that the link interrupts on.
+        type: u32
+      -
+        name: recv-buffers-max
+        doc: How many receives of its own the link has room for.
+        type: u32
+      -
+        name: send-window
+        doc: How many bytes of long writes the device gets at a time.
+        type: u32
+      -
+        name: cpu
+        doc: The CPU that polled the link last.
+        type: u32
+      -
+        name: active-flows
+        doc: How many connections have sent in the last second or two.
+        type: u32
+      -
+        name: moderation
+        doc: How many completions the device gathers for an interrupt.
+        type: u32
+      -
+        name: flooding
+        doc: 1 while the link floods the device's shared ring, or else 0.
         type: u32
   -
     name: peer
@@ -163,6 +191,7 @@ operations:
             - counter
             - vectors
             - steering
+            - shared-recv-buffers
     -
       name: dev-set
       doc: |
@@ -195,6 +224,12 @@ operations:
             - recv-buffers
             - cq-size
             - vector
+            - recv-buffers-max
+            - send-window
+            - cpu
+            - active-flows
+            - moderation
+            - flooding
     -
       name: peer-get
       doc: List the failed peers, and the services with short connections.

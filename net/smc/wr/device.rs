@@ -78,7 +78,7 @@ impl<H: Host> Links<H> {
         later.rev().min_by_key(|l| l.qp_number()).map(|l| &**l)
     }
 
-    fn shared_receives(&self) -> u32 {
+    pub(crate) fn shared_receives(&self) -> u32 {
         self.shared_ring.as_ref().map_or(0, |ring| ring.depth())
     }
 

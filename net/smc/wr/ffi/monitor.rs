@@ -39,8 +39,9 @@ unsafe extern "C" fn smc_wr_rs_device_state(
 ) {
     // SAFETY: The caller guarantees that both are valid.
     let (device, state) = unsafe { (DeviceBox::borrow(device.cast()), &mut *state) };
-    let totals = device.links.lock().totals();
-    copy_into(&mut state.counters, totals.values());
+    let links = device.links.lock();
+    copy_into(&mut state.counters, links.totals().values());
+    state.shared_recv_buffers = links.shared_receives();
 
     let steering = device.steering.lock();
     state.steering_len = steering.table().len() as u32;
@@ -73,6 +74,12 @@ unsafe extern "C" fn smc_wr_rs_link_state(
     state.recv_buffers = snapshot.recv_buffers;
     state.cq_size = snapshot.cq_entries;
     state.vector = snapshot.vector;
+    state.recv_buffers_max = snapshot.recv_buffers_max;
+    state.send_window = snapshot.send_window;
+    state.cpu = snapshot.cpu;
+    state.active_flows = snapshot.active_flows;
+    state.moderation = snapshot.moderation;
+    state.flooding = snapshot.flooding.into();
     // SAFETY: The owner is valid, since dropping a link takes it out of the locked list.
     unsafe { bindings::smc_wr_glue_describe(link.host.link, state) };
     true

@@ -18,15 +18,15 @@ pub(crate) struct Snapshot {
     pub(crate) send_slots: u32,
     send_slots_max: u32,
     pub(crate) send_slots_in_use: u32,
-    send_window: u32,
+    pub(crate) send_window: u32,
     pub(crate) recv_buffers: u32,
-    recv_buffers_max: u32,
+    pub(crate) recv_buffers_max: u32,
     pub(crate) cq_entries: u32,
     pub(crate) vector: u32,
-    cpu: u32,
-    active_flows: u32,
-    moderation: u32,
-    flooding: bool,
+    pub(crate) cpu: u32,
+    pub(crate) active_flows: u32,
+    pub(crate) moderation: u32,
+    pub(crate) flooding: bool,
 }
 
 impl Snapshot {
