@@ -2,8 +2,8 @@
 /*
  * Translates between net/smc and the Rust work-request layer in wr/.
  *
- * link->wr is set before the link becomes usable, and is freed a grace period
- * after smc_wr_stop_link() has waited for the last hold.
+ * link->wr is set before the link becomes usable, and is freed after
+ * smc_wr_stop_link() has waited for the last hold.
  */
 
 #include <linux/rcupdate.h>
@@ -184,7 +184,7 @@ void smc_wr_destroy_link(struct smc_link *link)
 	struct smc_wr_rs_link *wr = rcu_replace_pointer(link->wr, NULL, true);
 
 	link->roce_pd = NULL;
-	synchronize_rcu();
+	/* its grace period also lets smc_wr_link_hold() finish with the counter */
 	smc_wr_rs_link_free(wr);
 }
 
@@ -270,14 +270,15 @@ void smc_wr_tx_wait_no_pending_sends(struct smc_link *link)
 	smc_wr_settle_link(link, false);
 }
 
+/* A link that is stopping gives no hold, and wakes its senders itself. */
 void smc_wr_wakeup_tx_wait(struct smc_link *link)
 {
-	struct smc_wr_rs_link *wr;
+	struct smc_wr_rs_link *wr = smc_wr_hold(link);
 
-	guard(rcu)();
-	wr = rcu_dereference(link->wr);
-	if (wr)
-		smc_wr_rs_wake_senders(wr);
+	if (!wr)
+		return;
+	smc_wr_rs_wake_senders(wr);
+	smc_wr_tx_link_put(link);
 }
 
 /* Calls from the layer */

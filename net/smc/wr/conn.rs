@@ -28,7 +28,7 @@ use cdc::{
 };
 use cursor::{
     Cursor,
-    Ring,
+    Rmb,
     Violation, //
 };
 use kernel::{
@@ -43,13 +43,13 @@ use recv::Receiver;
 use send::{
     Mark,
     Sender,
-    Writes, //
+    WriteRequests, //
 };
 
-/// The flags that say something of the stream as it is now.
-const PASSING: Flags = Flags(Flags::BLOCKED.0 | Flags::URGENT_COMING.0);
+/// The flags that are true only until the next message.
+const TRANSIENT: Flags = Flags(Flags::BLOCKED.0 | Flags::URGENT_COMING.0);
 
-/// What the peer has said so far. Each stands for all before it.
+/// All that the peer has said so far. A later one replaces it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct News {
     /// Counts up from 1, since two links can bring news at once.
@@ -80,10 +80,10 @@ pub(crate) struct Transport<N> {
 
 impl<N> Transport<N> {
     /// It can receive into an RMB of that size at once.
-    pub(crate) fn new(ring: Ring) -> Result<Self> {
+    pub(crate) fn new(rmb: Rmb) -> Result<Self> {
         Ok(Self {
             sender: Sender::new()?,
-            receiver: Receiver::new(ring),
+            receiver: Receiver::new(rmb),
             order: Order::default(),
             peer_token: 0,
             owes: false,
@@ -93,9 +93,9 @@ impl<N> Transport<N> {
     }
 
     /// Takes what the handshake has brought.
-    pub(crate) fn start(&mut self, peer_token: u32, ring: Ring, target: Option<RemoteAddress>) {
+    pub(crate) fn start(&mut self, peer_token: u32, rmb: Rmb, target: Option<RemoteAddress>) {
         self.peer_token = peer_token;
-        self.sender.start(ring, target);
+        self.sender.start(rmb, target);
         if target.is_none() || self.is_peer_gone() {
             self.sender.abandon();
         }
@@ -144,7 +144,7 @@ impl<N> Transport<N> {
         self.owe_if(self.receiver.is_peer_blocked() && self.receiver.has_room_to_tell())
     }
 
-    /// Notes that the peer uses our link, and returns whether it is to hear from us now.
+    /// Notes that the peer uses our link, and returns whether it is now owed the stream's end.
     #[inline]
     pub(crate) fn peer_has_moved(&mut self) -> bool {
         self.sender.peer_has_moved() && self.owe_if(true)
@@ -156,9 +156,9 @@ impl<N> Transport<N> {
         is_due
     }
 
-    /// Adds up to `quota` bytes to `writes`. They may take none.
+    /// Makes the next message. `writes` is offered up to `quota` bytes first, and may refuse them.
     #[inline]
-    pub(crate) fn next(&mut self, quota: u64, writes: impl Writes) -> Next {
+    pub(crate) fn next(&mut self, quota: u64, writes: impl WriteRequests) -> Next {
         let token = self.peer_token;
         if let Some(sequence) = self.sender.take_validation() {
             return Next::Validation(Cdc {
@@ -176,7 +176,7 @@ impl<N> Transport<N> {
         let cdc = Cdc {
             sequence: mark.number as u16,
             token,
-            produced: self.sender.ring().cursor(mark.position),
+            produced: self.sender.rmb().cursor(mark.position),
             consumed: self.receiver.confirm(),
             flags,
         };
@@ -185,21 +185,21 @@ impl<N> Transport<N> {
 
     /// Takes a message that came on `link`, and returns whether it brings data.
     ///
-    /// It fails once, and ignores all from then on.
+    /// After the first violation, which is the only error, all messages are ignored.
     #[inline]
     pub(crate) fn receive(&mut self, cdc: &Cdc, link: LinkId) -> Result<bool, Violation> {
         if self.is_out_of_step || !self.order.admit(cdc, link) {
             return Ok(false);
         }
         let has_data = self.apply(cdc)?;
-        match self.order.release() {
-            Some(held) => self.apply_held(held).map(|more| has_data || more),
+        match self.order.unpark() {
+            Some(parked) => self.apply_parked(parked).map(|more| has_data || more),
             None => Ok(has_data),
         }
     }
 
     #[cold]
-    fn apply_held(&mut self, cdc: Cdc) -> Result<bool, Violation> {
+    fn apply_parked(&mut self, cdc: Cdc) -> Result<bool, Violation> {
         self.apply(&cdc)
     }
 
@@ -215,7 +215,7 @@ impl<N> Transport<N> {
 
         let known = self.news.flags;
         let urgent = if has_data { cdc.flags } else { known } & Flags::URGENT;
-        let flags = (cdc.flags & PASSING) | urgent | ((known | cdc.flags) & Flags::ENDINGS);
+        let flags = (cdc.flags & TRANSIENT) | urgent | ((known | cdc.flags) & Flags::ENDINGS);
         if has_data || flags != known || self.news.serial == 0 {
             self.news = News {
                 serial: self.news.serial.wrapping_add(1),

@@ -114,7 +114,7 @@ pub(crate) struct Request {
     pub(crate) shared_receives: u32,
 }
 
-/// A link on its device. Dropping it sleeps, and ends all calls to its host.
+/// A link on its device. Dropping it closes the link, and sleeps.
 pub(crate) struct Attached<H: Host> {
     pub(crate) link: Arc<Polled<H>>,
     pub(crate) pd: Arc<ib::Pd>,

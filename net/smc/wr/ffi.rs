@@ -28,7 +28,10 @@ use crate::{
     },
     rx::dispatch::Group, //
 };
-use host::Owner;
+use host::{
+    Lease,
+    Owner, //
+};
 use kernel::{
     bindings::smc_wr_rs_link,
     fmt::{
@@ -42,14 +45,20 @@ use kernel::{
 };
 
 /// What the links of a group share.
-struct Shared {
+struct LinkGroup {
     dispatch: Arc<Group>,
     connections: Arc<Connections<Owner>>,
 }
 
-type GroupBox = KBox<Shared>;
+/// The lease goes last, since closing the link calls its owner.
+struct LeasedLink {
+    attached: Attached<Owner>,
+    _lease: Lease,
+}
+
+type GroupBox = KBox<LinkGroup>;
 type DeviceBox = KBox<Device<Owner>>;
-type LinkBox = KBox<Attached<Owner>>;
+type LinkBox = KBox<LeasedLink>;
 
 /// Returns as much of `text` as fits, and a NUL.
 fn to_c_string<const N: usize>(text: fmt::Arguments<'_>) -> [c_char; N] {
@@ -69,7 +78,7 @@ fn into_c<T: ForeignOwnable, C>(make: impl FnOnce() -> Result<T>) -> *mut C {
 ///
 /// `link` must be live for `'a`.
 #[inline]
-unsafe fn borrow<'a>(link: *mut smc_wr_rs_link) -> &'a Polled<Owner> {
+unsafe fn borrow<'a>(link: *mut smc_wr_rs_link) -> &'a Arc<Polled<Owner>> {
     // SAFETY: A live link came from `LinkBox::into_foreign`.
-    &unsafe { LinkBox::borrow(link.cast()) }.link
+    &unsafe { LinkBox::borrow(link.cast()) }.attached.link
 }

@@ -4,22 +4,23 @@
 //!
 //! It waits for two reasons, and only while one holds:
 //!
-//! - Its task is about to write again; see [`turns`].
-//! - It is an answer of a connection that does not mind ([`rhythm`]), and another connection has
-//!   unread data, whose answer can go with it.
+//! - Its task is about to write again; see [`bursts`].
+//! - It answers a request, on a connection that queues behind others anyway ([`rhythm`]), and
+//!   another connection has an unread request, whose answer can go with it.
 //!
 //! A task that finds nothing to read ends the wait, and failing that a timer does; see [`hold`].
 
+pub(crate) mod bursts;
 pub(crate) mod hold;
 pub(crate) mod rhythm;
-pub(crate) mod turns;
 
+pub(crate) use bursts::Task;
 pub(crate) use rhythm::{
     Patience,
     Rhythm, //
 };
-pub(crate) use turns::Task;
 
+use bursts::Bursts;
 use kernel::{
     prelude::*,
     sync::atomic::{
@@ -32,9 +33,8 @@ use kernel::{
         Monotonic, //
     }, //
 };
-use turns::Turns;
 
-/// Readers that have stalled cost one wait for this many.
+/// Each wait for an answer that does not come is blamed on this many connections' readers.
 const READERS_PER_WAIT: i32 = 2;
 
 /// What is known of a write that may wait.
@@ -44,7 +44,7 @@ pub(crate) struct Write {
     now: Delta,
     period: Delta,
     has_more: bool,
-    /// It is its connection's first since data came.
+    /// There if it is an answer: its connection's first write since data came.
     answers: Option<Patience>,
 }
 
@@ -52,14 +52,15 @@ pub(crate) struct Write {
 /// for the timer, or a doorbell.
 pub(crate) struct Gathering {
     epoch: Instant<Monotonic>,
-    turns: Turns,
+    bursts: Bursts,
     /// Counts the messages with data that have come, and their answers.
     messages: Atomic<u32>,
-    /// The connections that have had data in this era, and have not read since.
+    /// How many connections have unread data, and so are expected to answer.
     unread: Atomic<i32>,
+    /// Goes up whenever `unread` is reset, so that no reader is taken off a count it is not in.
     era: Atomic<u32>,
-    /// How many of them it has waited for in vain.
-    awaited: Atomic<i32>,
+    /// How many of `unread` have been waited for in vain.
+    blamed: Atomic<i32>,
     /// Of the writes that are held: their number, and the task that is to add to them, or 0.
     gathered: Atomic<u32>,
     expected: Atomic<Task>,
@@ -72,11 +73,11 @@ impl Gathering {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             epoch: Instant::now(),
-            turns: Turns::new()?,
+            bursts: Bursts::new()?,
             messages: Atomic::new(0),
             unread: Atomic::new(0),
             era: Atomic::new(0),
-            awaited: Atomic::new(0),
+            blamed: Atomic::new(0),
             gathered: Atomic::new(0),
             expected: Atomic::new(0),
             extend_at: Atomic::new(0),
@@ -95,7 +96,7 @@ impl Gathering {
     pub(crate) fn arrived(&self, rhythm: &mut Rhythm) -> Patience {
         if rhythm.unread_in.is_none() {
             rhythm.unread_in = Some(self.era.load(Relaxed));
-            // A reader can race with the start of an era.
+            // A reader that races with a reset can leave the count below zero.
             if self.unread.fetch_add(1, Relaxed) < 0 {
                 self.unread.store(1, Relaxed);
             }
@@ -107,7 +108,7 @@ impl Gathering {
     /// Notes that `task` has read from a connection.
     #[inline]
     pub(crate) fn read(&self, rhythm: &mut Rhythm, task: Task) {
-        self.turns.end(task);
+        self.bursts.end(task);
         self.leave(rhythm);
     }
 
@@ -123,14 +124,14 @@ impl Gathering {
         self.unread.load(Relaxed) > 0
     }
 
-    /// Notes a wait for readers that did not answer. They may only be in line for a CPU, so many
-    /// are not all given up at once. One that is counts again only once it has read.
-    fn forget_unread(&self) {
-        let awaited = self.awaited.fetch_add(READERS_PER_WAIT, Relaxed);
-        if awaited.saturating_add(READERS_PER_WAIT) >= self.unread.load(Relaxed) {
+    /// Notes a wait for answers that did not come. The readers may only be queueing for a CPU, so
+    /// it takes several such waits to give up on many. They count again once they have read.
+    fn count_vain_wait(&self) {
+        let blamed = self.blamed.fetch_add(READERS_PER_WAIT, Relaxed);
+        if blamed.saturating_add(READERS_PER_WAIT) >= self.unread.load(Relaxed) {
             self.era.add(1, Relaxed);
             self.unread.store(0, Relaxed);
-            self.awaited.store(0, Relaxed);
+            self.blamed.store(0, Relaxed);
         }
     }
 
@@ -151,10 +152,11 @@ impl Gathering {
         let answers = core::mem::take(&mut rhythm.owes_answer).then(|| self.beat(rhythm));
         let period = period.filter(|_| !self.is_busy_polled.load(Relaxed))?;
         let now = self.epoch.elapsed();
-        let has_more = has_more || self.turns.wrote(task, now, period);
-        // The scheduler charges a whole batch to one task. With a thread for each connection, that
-        // one then waits for as many rounds, so theirs go only in pairs.
-        let answers = answers.map(|patience| match self.turns.serves_others(task, rhythm) {
+        let has_more = has_more || self.bursts.wrote(task, now, period);
+        // The CPU time of sending all that is held is charged to the task that happens to do it,
+        // which the CPU scheduler then makes wait for as long. With a thread for each connection
+        // that shows as tail latency, so such answers go only in pairs.
+        let answers = answers.map(|patience| match self.bursts.serves_others(task, rhythm) {
             true => patience,
             false => patience.min(hold::PATIENCE_PER_ANSWER),
         });
@@ -167,7 +169,7 @@ impl Gathering {
         })
     }
 
-    /// Returns whether a write to a connection that is ready can wait with no more ado.
+    /// Returns whether a write to a ready connection joins the hold, without the send lock.
     #[inline]
     pub(crate) fn absorbs(&self, write: Write) -> bool {
         let is_held = write.now.as_nanos() < self.extend_at.load(Relaxed);
@@ -190,6 +192,6 @@ impl Gathering {
     /// Notes that `task` has found nothing to read, and returns whether that may end a hold.
     #[inline]
     pub(crate) fn paused(&self, task: Task) -> bool {
-        !self.turns.paused(task) && self.extend_at.load(Relaxed) != 0
+        !self.bursts.paused(task) && self.extend_at.load(Relaxed) != 0
     }
 }

@@ -68,7 +68,7 @@ use kernel::{
 };
 use queue_pair::QueuePair;
 use send::{
-    Ended,
+    Finished,
     Tx, //
 };
 
@@ -94,7 +94,7 @@ pub(crate) struct Link<H: Host> {
     qp: Mutex<QueuePair>,
 
     #[pin]
-    poller: SpinLockBh<Poller<Ended<H>>>,
+    poller: SpinLockBh<Poller<Finished<H>>>,
     /// With `poller`: a closing link has had a round of completions.
     #[pin]
     flushed: CondVar,

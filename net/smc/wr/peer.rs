@@ -35,7 +35,7 @@ use table::{
 pub(crate) struct Contact {
     pub(crate) key: Key,
     /// Why this end keeps it on TCP.
-    pub(crate) held: Option<Reason>,
+    pub(crate) tcp_reason: Option<Reason>,
     /// It is the one that tries SMC after a pause.
     pub(crate) probes: bool,
     /// It counts for its key, and on a server for its port, and so its end must too.
@@ -85,7 +85,7 @@ impl Peers {
     pub(crate) fn begin(&mut self, key: Key, present: Present) -> Contact {
         let now = present.now;
         let mut pause = |key| self.failures.get(key, now)?.verdict(now);
-        let held = pause(key.host()).or_else(|| pause(key)).or_else(|| {
+        let tcp_reason = pause(key.host()).or_else(|| pause(key)).or_else(|| {
             // By now a server has paid for much of the handshake; see `withholds`.
             let may_hold = present.short_on_tcp && !key.is_server;
             let service = may_hold.then(|| self.services.get(key, now))??;
@@ -93,7 +93,7 @@ impl Peers {
         });
 
         let mut probes = false;
-        if held.is_none() {
+        if tcp_reason.is_none() {
             self.with_failures(key, now, |failure| {
                 failure.begin_probe(now);
                 probes = true;
@@ -101,7 +101,7 @@ impl Peers {
         }
         Contact {
             key,
-            held,
+            tcp_reason,
             probes,
             ..Contact::default()
         }
@@ -125,12 +125,12 @@ impl Peers {
         (contact.counted, contact.counted_for_port) = (false, false);
         contact.opened = now;
 
-        match (outcome, contact.held) {
+        match (outcome, contact.tcp_reason) {
             (_, Some(Reason::SHORT)) => {
                 contact.counted = self.count(key, now);
-                return contact.held;
+                return contact.tcp_reason;
             }
-            (_, Some(_)) => return contact.held,
+            (_, Some(_)) => return contact.tcp_reason,
             (Outcome::SmcR | Outcome::SmcD, _) => {
                 self.failures.remove(key.host());
                 self.failures.remove(key);

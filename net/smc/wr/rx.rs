@@ -20,7 +20,7 @@ use shared::{
 };
 
 /// Where a link's receives come from.
-pub(crate) enum Ring {
+pub(crate) enum Receives {
     Own {
         ring: ib::RecvRing,
         /// Where a long message's head and tail are joined.
@@ -31,7 +31,7 @@ pub(crate) enum Ring {
 
 /// The receiving side of a link.
 pub(crate) struct Rx {
-    pub(crate) ring: Ring,
+    pub(crate) receives: Receives,
     pub(crate) cq: Arc<ib::Cq>,
 }
 
@@ -45,27 +45,27 @@ impl Rx {
     ) -> Result<Self> {
         let whole = KVVec::zeroed(if has_tail { LONG_MESSAGE } else { 0 }, GFP_KERNEL)?;
         counters.count_receives(ring.post())?;
-        let ring = Ring::Own { ring, whole };
-        Ok(Self { ring, cq })
+        let receives = Receives::Own { ring, whole };
+        Ok(Self { receives, cq })
     }
 
     pub(crate) fn shared(cq: Arc<ib::Cq>, ring: Arc<SharedRing>) -> Result<Self> {
-        let ring = Ring::Shared(Share::new(ring)?);
-        Ok(Self { ring, cq })
+        let receives = Receives::Shared(Share::new(ring)?);
+        Ok(Self { receives, cq })
     }
 
     #[inline]
     fn share(&mut self) -> Option<&mut Share> {
-        match &mut self.ring {
-            Ring::Own { .. } => None,
-            Ring::Shared(share) => Some(share),
+        match &mut self.receives {
+            Receives::Own { .. } => None,
+            Receives::Shared(share) => Some(share),
         }
     }
 
     pub(crate) fn own_buffers(&self) -> u32 {
-        match &self.ring {
-            Ring::Own { ring, .. } => ring.depth() as u32,
-            Ring::Shared(_) => 0,
+        match &self.receives {
+            Receives::Own { ring, .. } => ring.depth() as u32,
+            Receives::Shared(_) => 0,
         }
     }
 
@@ -82,7 +82,7 @@ impl Rx {
 
     /// Returns whether the link takes more than its part of a shared ring.
     pub(crate) fn is_flooding(&self) -> bool {
-        matches!(&self.ring, Ring::Shared(share) if share.is_flooding())
+        matches!(&self.receives, Receives::Shared(share) if share.is_flooding())
     }
 
     /// Notes that the QP is about to take receives.
@@ -97,9 +97,9 @@ impl Rx {
 
     /// Returns whether every receive that the QP took has come back.
     pub(crate) fn is_drained(&self) -> bool {
-        match &self.ring {
-            Ring::Own { ring, .. } => !ring.is_owed(),
-            Ring::Shared(share) => share.is_drained(),
+        match &self.receives {
+            Receives::Own { ring, .. } => !ring.is_owed(),
+            Receives::Shared(share) => share.is_drained(),
         }
     }
 }

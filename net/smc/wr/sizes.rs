@@ -25,7 +25,7 @@ pub(crate) type Batch = CompletionBatch<BATCH>;
 /// An RDMA WRITE gathers up to this many parts of a send buffer.
 pub(crate) const SEND_SEGMENTS: u32 = 2;
 
-/// A message follows up to two RDMA WRITEs, because the peer's ring buffer wraps.
+/// A message follows up to two RDMA WRITEs, because the peer's RMB wraps.
 pub(crate) const REQUESTS_PER_SLOT: u32 = 3;
 
 /// The part of a send queue that data leaves to LLC and registrations.
@@ -72,7 +72,7 @@ impl Sizes {
         }
     }
 
-    /// Raises the depths that nobody chose. Without a tail, a long receive is too dear for that.
+    /// Raises the depths that nobody chose. Receives that take 8 KiB each are not raised.
     pub(crate) fn new(slots: Depth, receives: Depth, long_messages: bool, has_tail: bool) -> Self {
         let mut sizes = Self::exactly(slots.value, receives.value, long_messages);
         if !slots.chosen {
@@ -114,8 +114,8 @@ impl Sizes {
         self.requests.min(self.slots + 3) as usize
     }
 
-    /// Returns how many messages may have long writes, so that short ones still find room.
-    pub(crate) fn most_long_messages(self) -> u32 {
+    /// Returns how many messages may have bulk writes, so that small ones still find room.
+    pub(crate) fn most_bulk_messages(self) -> u32 {
         let for_data = self.requests.saturating_sub(RESERVED_REQUESTS) / REQUESTS_PER_SLOT;
         (for_data.min(self.slots) * 3 / 4).max(1)
     }
@@ -128,6 +128,6 @@ pub(crate) fn shared_depth(wanted: u32, device: &Capabilities) -> Option<u32> {
 }
 
 /// How many receives of a ring to gather for one doorbell. The peer must still find the other 3/4.
-pub(crate) fn refill_batch(ring: usize) -> usize {
+pub(crate) fn refill_threshold(ring: usize) -> usize {
     (ring / 4).clamp(1, 32)
 }

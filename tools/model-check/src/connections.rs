@@ -51,7 +51,7 @@ fn holding_link() -> (Rc<Rig>, Rc<Link>, Rc<Flow>) {
 /// Writes come while the poller gives their connection its turn, for a slot that has come free.
 pub(crate) fn turn() {
     let (rig, link) = one_link();
-    let (flow, kept) = (link.flow(1), link.take(Kind::Shared, true).unwrap());
+    let (flow, kept) = (link.flow(1), link.take(Kind::Data, true).unwrap());
     model::settle();
     flow.write(8).unwrap();
     loom::explore();
@@ -108,7 +108,7 @@ pub(crate) fn hold() {
 /// A completion needs the link's timer just as that has expired, and has yet to end a hold.
 pub(crate) fn hold_timer() {
     let (rig, link, _) = holding_link();
-    let slot = link.take(Kind::Shared, true).unwrap();
+    let slot = link.take(Kind::Data, true).unwrap();
     loom::explore();
     let timer = beside(&link, |_| model::expire_timers());
     link.give_back(slot);

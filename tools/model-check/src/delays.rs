@@ -115,17 +115,17 @@ pub(crate) fn busy_poll(random: Random) {
     assert_eq!(finish(&rig, CALL).0, 0, "a write was held");
 }
 
-/// Turns of one length are gathered, and once that is known their last write ends the wait.
+/// Bursts of one length are gathered, and once that is known their last write ends the wait.
 pub(crate) fn bursts(random: Random) {
-    const TURNS: usize = 50;
+    const BURSTS: usize = 50;
     let (rig, link) = new_link();
     let (flow, len) = (link.flow(1), random.within(8..=30));
-    for _ in 0..TURNS {
+    for _ in 0..BURSTS {
         write(&flow, len);
         model::sleep(PERIOD * 4);
     }
     let (late, messages) = finish(&rig, PERIOD);
-    let writes = TURNS * len as usize;
+    let writes = BURSTS * len as usize;
     assert!(
         messages <= writes / 3,
         "{writes} writes took {messages} messages"
@@ -149,18 +149,18 @@ pub(crate) fn paced_stream(random: Random) {
     assert!(late <= WRITES / 20, "{late} of {WRITES} writes were held");
 }
 
-/// No turn tells how long the next is, and the task never says that it has paused.
-pub(crate) fn irregular_turns(random: Random) {
-    const TURNS: usize = 400;
+/// No burst tells how long the next is, and the task never says that it has paused.
+pub(crate) fn irregular_bursts(random: Random) {
+    const BURSTS: usize = 400;
     let (rig, link) = new_link();
     let (flow, mut late) = (link.flow(1), 0);
-    for _ in 0..TURNS {
+    for _ in 0..BURSTS {
         write(&flow, random.within(1..=4));
         late += usize::from(flow.is_waiting());
         model::sleep(PERIOD * 4);
     }
     finish(&rig, PERIOD);
-    assert!(late <= TURNS / 10, "{late} of {TURNS} turns were held");
+    assert!(late <= BURSTS / 10, "{late} of {BURSTS} bursts were held");
 }
 
 /// A server answers many connections, while others have data that is read only now and then.

@@ -8,7 +8,7 @@ use crate::{
             Cdc,
             Flags, //
         },
-        cursor::Ring,
+        cursor::Rmb,
         News, //
     },
     gather::Task,
@@ -91,7 +91,7 @@ pub(crate) struct Flow {
 
 impl Flow {
     pub(crate) fn open(rig: &Rc<Rig>, link: Rc<Link>, token: u32) -> Rc<Self> {
-        let ring = Ring::new(rig.setup.rmb).unwrap();
+        let ring = Rmb::new(rig.setup.rmb).unwrap();
         let flow = Rc::new(Self {
             rig: rig.clone(),
             token,

@@ -117,7 +117,10 @@ const CHECKS: &[(&str, Method)] = &[
     ("delay-busy-poll", Seeded(5, delays::busy_poll)),
     ("delay-bursts", Seeded(5, delays::bursts)),
     ("delay-paced-stream", Seeded(5, delays::paced_stream)),
-    ("delay-irregular-turns", Seeded(5, delays::irregular_turns)),
+    (
+        "delay-irregular-bursts",
+        Seeded(5, delays::irregular_bursts),
+    ),
     ("delay-stalled-readers", Seeded(5, delays::stalled_readers)),
     ("stream-healthy", Seeded(1_000, streams::healthy)),
     ("stream-failover", Seeded(10_000, streams::failover)),

@@ -97,11 +97,11 @@ impl World {
             key: key(client as u32 + 1, PORT, true),
             ..Contact::default()
         };
-        let outcomes = if ours.held.is_some() || self.server.withholds(PORT, self.present) {
+        let outcomes = if ours.tcp_reason.is_some() || self.server.withholds(PORT, self.present) {
             [Outcome::NoOffer; 2]
         } else {
             theirs = self.server.begin(theirs.key, self.present);
-            theirs.held.map_or([tried; 2], |reason| {
+            theirs.tcp_reason.map_or([tried; 2], |reason| {
                 [(Reason::PEER_DECLINED, reason), (reason, Reason(0))]
                     .map(|(ours, theirs)| Outcome::of_fallback(ours, theirs))
             })
@@ -237,15 +237,15 @@ pub(crate) fn bad_server(random: Random) {
 
     present.now += pause - 1;
     let mut contact = peers.begin(good, *present);
-    assert_eq!(contact.held, None);
+    assert_eq!(contact.tcp_reason, None);
     peers.settle(&mut contact, Outcome::SmcR, *present);
-    assert_eq!(peers.begin(bad, *present).held, Some(reason));
+    assert_eq!(peers.begin(bad, *present).tcp_reason, Some(reason));
 
     present.now += 1;
     for _ in 0..10 {
         let mut probe = peers.begin(bad, *present);
-        assert_eq!(probe.held, None);
-        assert_eq!(peers.begin(bad, *present).held, Some(reason));
+        assert_eq!(probe.tcp_reason, None);
+        assert_eq!(peers.begin(bad, *present).tcp_reason, Some(reason));
         match random.below(3) {
             0 => peers.close(&mut probe, Usage::default(), present.now),
             1 => assert_eq!(peers.settle(&mut probe, Outcome::Other, *present), None),
@@ -305,7 +305,7 @@ pub(crate) fn many_clients(random: Random) {
         world.present.now += 6;
         let connection = world.visit(number % clients, ONE_REQUEST);
         connection.assert_smc_or_short();
-        assert_eq!(connection.contacts[0].held, None);
+        assert_eq!(connection.contacts[0].tcp_reason, None);
         assert!(number < 100 || !connection.is_smc(), "{number} is on SMC-R");
     }
     world.present.now += SECOND;

@@ -49,12 +49,12 @@ pub(crate) fn beside(link: &Rc<Link>, body: impl FnOnce(&Link) + 'static) -> Tas
 }
 
 pub(crate) fn take_both_slots(link: &Link) -> [Taken; 2] {
-    [(); 2].map(|()| link.take(Kind::Shared, true).unwrap())
+    [(); 2].map(|()| link.take(Kind::Data, true).unwrap())
 }
 
 fn waiter_that_fails(link: &Rc<Link>) -> Task {
     beside(link, |link| {
-        let error = link.take(Kind::Shared, false).err();
+        let error = link.take(Kind::Data, false).err();
         assert!(matches!(error, Some(EPIPE | EBUSY)), "got {error:?}");
     })
 }
@@ -154,7 +154,7 @@ pub(crate) fn long_messages() {
 pub(crate) fn returned_slots() {
     let (rig, link) = one_link();
     let [kept, returned] = take_both_slots(&link);
-    let borrow = |link: &Link| link.give_back(link.take(Kind::Shared, false).unwrap());
+    let borrow = |link: &Link| link.give_back(link.take(Kind::Data, false).unwrap());
     model::start_exploring();
     let waiters = [beside(&link, borrow), beside(&link, borrow)];
     link.give_back(returned);
@@ -170,7 +170,7 @@ pub(crate) fn completed_slots() {
     link.replies.set(1);
     model::start_exploring();
     let waiter = beside(&link, |link| {
-        link.give_back(link.take(Kind::Shared, false).unwrap())
+        link.give_back(link.take(Kind::Data, false).unwrap())
     });
     link.send_control(sent).unwrap();
     join([waiter]);
@@ -199,7 +199,7 @@ pub(crate) fn leaving_waiter() {
     let [kept, returned] = take_both_slots(&link);
     model::start_exploring();
     // One that finds a slot free does not ask for the status.
-    let borrow = |link: &Link| _ = link.take(Kind::Shared, false).map(|s| link.give_back(s));
+    let borrow = |link: &Link| _ = link.take(Kind::Data, false).map(|s| link.give_back(s));
     let waiters = [beside(&link, borrow), beside(&link, borrow)];
     link.status.update(|_| LinkStatus::Gone);
     link.give_back(returned);
@@ -225,7 +225,7 @@ pub(crate) fn terminating() {
 pub(crate) fn slot_timeout() {
     let (rig, link) = one_link();
     let [kept, returned] = take_both_slots(&link);
-    let borrow = |link: &Link| match link.take(Kind::Shared, false) {
+    let borrow = |link: &Link| match link.take(Kind::Data, false) {
         Ok(slot) => link.give_back(slot),
         Err(error) => assert!(error == EPIPE && link.is_down.get()),
     };
@@ -253,7 +253,7 @@ pub(crate) fn watchers() {
 /// A link closes under a sender that waits for its completion, and a message on its way in.
 pub(crate) fn close() {
     let (rig, link) = one_link();
-    let slot = link.take(Kind::Shared, true).unwrap();
+    let slot = link.take(Kind::Data, true).unwrap();
     model::start_exploring();
     let sender = beside(&link, |link| _ = link.send_last(slot));
     rig.peer_writes(&link, 1);

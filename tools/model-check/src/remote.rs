@@ -8,7 +8,7 @@ use crate::{
             Cdc,
             Flags, //
         },
-        cursor::Ring, //
+        cursor::Rmb, //
     },
     pattern::pattern,
     rig::ENDLESS_RMB, //
@@ -20,7 +20,7 @@ const ADDRESS: u64 = 1 << 40;
 
 pub(crate) struct Remote {
     token: u32,
-    ring: Ring,
+    ring: Rmb,
     /// How far its RMB has been written, how far it has been told so, and how far it has read.
     written: u64,
     pub(crate) announced: u64,
@@ -39,7 +39,7 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) fn new(token: u32, ring: Ring) -> Self {
+    pub(crate) fn new(token: u32, ring: Rmb) -> Self {
         Self {
             token,
             ring,
@@ -103,10 +103,10 @@ impl Remote {
             .follow(self.confirmed, cdc.consumed, self.produced);
         self.confirmed = confirmed.expect("more was read than written");
 
-        let is_news = announced != self.announced || self.is_in_doubt;
+        let is_fault = announced != self.announced || self.is_in_doubt;
         (self.announced, self.last_heard) = (announced, cdc.sequence);
         (self.ending, self.messages) = (cdc.flags & Flags::ENDINGS, self.messages + 1);
-        (is_news && self.ring.size() < ENDLESS_RMB.into()).then(|| {
+        (is_fault && self.ring.size() < ENDLESS_RMB.into()).then(|| {
             self.read = announced;
             self.send(0)
         })

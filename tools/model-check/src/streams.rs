@@ -13,7 +13,7 @@ use crate::conn::{
     },
     cursor::{
         Cursor,
-        Ring, //
+        Rmb, //
     }, //
 };
 use end::End;
@@ -34,7 +34,7 @@ struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     fn new(random: &'a Random, sizes: &[u32]) -> Self {
-        let [a, b] = [(); 2].map(|()| Ring::new(random.pick(sizes)).unwrap());
+        let [a, b] = [(); 2].map(|()| Rmb::new(random.pick(sizes)).unwrap());
         let ends = [End::new(1, a, b), End::new(2, b, a)];
         let is_lagging = false;
         Self {
@@ -95,6 +95,8 @@ impl<'a> Pair<'a> {
     }
 
     fn finish(mut self) {
+        self.drain();
+        self.ends.iter_mut().for_each(End::hear_of_move);
         self.drain();
         model::sleep(Delta::from_secs(1));
         self.ends.iter_mut().for_each(End::check_order);
@@ -158,7 +160,7 @@ pub(crate) fn hostile(random: Random) {
     let mut pair = Pair::new(&random, SIZES);
     (0..random.below(300)).for_each(|_| pair.step(usize::MAX));
     let [end, peer] = &mut pair.ends;
-    let rings = [end.size(), peer.size()].map(|size| Ring::new(size).unwrap());
+    let rings = [end.size(), peer.size()].map(|size| Rmb::new(size).unwrap());
 
     for _ in 0..20 {
         let [read, _, announced] = end.transport.sender.positions();

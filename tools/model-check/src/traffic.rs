@@ -16,7 +16,7 @@ use crate::{
         PERIOD, //
     },
     sizes::{
-        refill_batch,
+        refill_threshold,
         Sizes, //
     },
     tx::Kind,
@@ -115,11 +115,11 @@ fn act(random: &Random, link: &Link, load: Load) -> Result {
     let take = |kind| link.take(kind, false);
     match random.below(70) {
         0 => link.register(),
-        1 => link.send_last(take(random.pick(&[Kind::Shared, Kind::Control]))?),
+        1 => link.send_last(take(random.pick(&[Kind::Data, Kind::Control]))?),
         2 if load.flows > 1 => link.release_region(take(Kind::Control)?, &flow),
         3 | 4 => link.ping(),
         5 if load.long_messages => link.send_control(take(Kind::Long)?),
-        6 | 7 => take(Kind::Shared).map(|slot| link.give_back(slot)),
+        6 | 7 => take(Kind::Data).map(|slot| link.give_back(slot)),
         _ => use_socket(random, &flow, len),
     }
 }
@@ -215,7 +215,7 @@ fn check_ring_is_full(rig: &Rig, link: &Link) {
     let buffers = rig.setup.shared.unwrap_or(own) as usize;
     let missing = buffers - rig.nic.posted_receives(link.qp);
     assert!(
-        missing < refill_batch(buffers),
+        missing < refill_threshold(buffers),
         "{missing} of {buffers} receives are not posted"
     );
 }
@@ -373,7 +373,7 @@ pub(crate) fn full_queue(random: Random) {
     assert_eq!(posted, (2, 1), "data left no room");
 
     // More finds no room, and must have its handler call even if the link closes first.
-    while let Ok(slot) = link.take(Kind::Shared, true) {
+    while let Ok(slot) = link.take(Kind::Data, true) {
         link.send_control(slot).unwrap();
     }
     if random.one_in(2) {

@@ -253,7 +253,7 @@ impl Link {
     fn reply(&self) {
         if let Some(left) = self.replies.get().checked_sub(1) {
             self.replies.set(left);
-            if let Ok(slot) = self.take(Kind::Shared, true) {
+            if let Ok(slot) = self.take(Kind::Data, true) {
                 let _ = self.send_control(slot);
             }
         }

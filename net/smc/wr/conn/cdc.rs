@@ -7,15 +7,26 @@ use core::ops::{
     BitAnd,
     BitOr, //
 };
+use zerocopy::{
+    network_endian::{
+        U16,
+        U32, //
+    },
+    FromBytes as _,
+    IntoBytes as _, //
+};
+use zerocopy_derive::{
+    FromBytes,
+    Immutable,
+    IntoBytes, //
+};
 
-/// Its first byte.
 pub(crate) const TYPE: u8 = 0xfe;
 
-/// Its length, which is also its second byte.
 pub(crate) const LEN: usize = 44;
 
 /// Its length without the reserved bytes at the end, which may be missing.
-pub(crate) const SHORTEST: usize = 26;
+pub(crate) const SHORTEST: usize = size_of::<WireCdc>();
 
 /// The producer's flags, and then those of the connection's state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,59 +85,72 @@ pub(crate) struct Cdc {
     pub(crate) flags: Flags,
 }
 
-/// Takes the next field.
-fn field<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
-    let (field, after) = rest.split_first_chunk()?;
-    *rest = after;
-    Some(*field)
+#[derive(FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+struct WireCursor {
+    reserved: U16,
+    wrap: U16,
+    count: U32,
 }
 
-impl Cursor {
-    fn decode(bytes: [u8; 8]) -> Self {
-        let whole = u64::from_be_bytes(bytes);
+/// Reserved bytes follow, up to [`LEN`].
+#[derive(FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+struct WireCdc {
+    message_type: u8,
+    len: u8,
+    sequence: U16,
+    token: U32,
+    produced: WireCursor,
+    consumed: WireCursor,
+    flags: U16,
+}
+
+impl From<WireCursor> for Cursor {
+    fn from(wire: WireCursor) -> Self {
         Self {
-            wrap: (whole >> 32) as u16,
-            count: whole as u32,
+            wrap: wire.wrap.get(),
+            count: wire.count.get(),
         }
     }
+}
 
-    fn encode(self) -> [u8; 8] {
-        ((u64::from(self.wrap) << 32) | u64::from(self.count)).to_be_bytes()
+impl From<Cursor> for WireCursor {
+    fn from(cursor: Cursor) -> Self {
+        Self {
+            reserved: U16::ZERO,
+            wrap: cursor.wrap.into(),
+            count: cursor.count.into(),
+        }
     }
 }
 
 impl Cdc {
     #[inline]
-    pub(crate) fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let rest = &mut bytes;
-        field(rest).filter(|head| *head == [TYPE, LEN as u8])?;
-        Some(Self {
-            sequence: u16::from_be_bytes(field(rest)?),
-            token: u32::from_be_bytes(field(rest)?),
-            produced: Cursor::decode(field(rest)?),
-            consumed: Cursor::decode(field(rest)?),
-            flags: Flags(u16::from_be_bytes(field(rest)?)),
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
+        let (wire, _reserved) = WireCdc::read_from_prefix(bytes).ok()?;
+        (wire.message_type == TYPE && usize::from(wire.len) == LEN).then(|| Self {
+            sequence: wire.sequence.get(),
+            token: wire.token.get(),
+            produced: wire.produced.into(),
+            consumed: wire.consumed.into(),
+            flags: Flags(wire.flags.get()),
         })
     }
 
     #[inline]
     pub(crate) fn encode(&self) -> [u8; LEN] {
-        let mut bytes = [0; LEN];
-        let mut rest = &mut bytes[..];
-        let mut put = |field: &[u8]| {
-            if let Some((place, after)) =
-                core::mem::take(&mut rest).split_at_mut_checked(field.len())
-            {
-                place.copy_from_slice(field);
-                rest = after;
-            }
+        let wire = WireCdc {
+            message_type: TYPE,
+            len: LEN as u8,
+            sequence: self.sequence.into(),
+            token: self.token.into(),
+            produced: self.produced.into(),
+            consumed: self.consumed.into(),
+            flags: self.flags.0.into(),
         };
-        put(&[TYPE, LEN as u8]);
-        put(&self.sequence.to_be_bytes());
-        put(&self.token.to_be_bytes());
-        put(&self.produced.encode());
-        put(&self.consumed.encode());
-        put(&self.flags.0.to_be_bytes());
+        let mut bytes = [0; LEN];
+        bytes[..SHORTEST].copy_from_slice(wire.as_bytes());
         bytes
     }
 }

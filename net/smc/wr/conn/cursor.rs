@@ -18,14 +18,14 @@ pub(crate) struct Cursor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Violation;
 
-/// The size of an RMB, which is a power of two.
+/// A receive buffer, of which only the size is known here. That is a power of two.
 #[derive(Clone, Copy)]
-pub(crate) struct Ring {
+pub(crate) struct Rmb {
     size: u64,
     shift: u32,
 }
 
-impl Ring {
+impl Rmb {
     pub(crate) const SMALLEST: Self = Self {
         size: 1 << 14,
         shift: 14,

@@ -3,7 +3,7 @@
 //! The order of received messages, across a failover.
 //!
 //! The peer's first message on the new link names one that we must have had. That may still be in
-//! the old link's CQ, so what follows it is held. If it never comes its data may be missing too,
+//! the old link's CQ, so what follows it is parked. If it never comes its data may be missing too,
 //! although the device has acknowledged it, and the connection is reset (RFC 7609, 4.6.1).
 
 use super::cdc::{
@@ -32,7 +32,7 @@ struct Gap {
     link: LinkId,
     since: Instant<Monotonic>,
     /// The latest that came after it, which repeats all that the others said.
-    held: Option<Cdc>,
+    parked: Option<Cdc>,
     /// Another failover has left a second gap. Filling that one would not vouch for this.
     is_final: bool,
 }
@@ -44,7 +44,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// Returns whether `cdc` counts now. If so, [`Order::release`] may have the next.
+    /// Returns whether `cdc` counts now. If so, [`Order::unpark`] may have the next.
     #[inline]
     pub(crate) fn admit(&mut self, cdc: &Cdc, link: LinkId) -> bool {
         if cdc.flags.has(Flags::VALIDATION) {
@@ -56,7 +56,7 @@ impl Order {
         }
         if let Some(gap) = &mut self.gap {
             if gap.is_final || link == gap.link || precedes(gap.missing, cdc.sequence) {
-                gap.hold(*cdc);
+                gap.park(*cdc);
                 return false;
             }
         }
@@ -64,13 +64,13 @@ impl Order {
         true
     }
 
-    /// Returns what was held for the message that was just admitted.
+    /// Returns what was parked until the message that was just admitted.
     #[inline]
-    pub(crate) fn release(&mut self) -> Option<Cdc> {
-        let held = self.gap.take_if(|gap| gap.missing == self.last)?.held?;
-        (!precedes(held.sequence, self.last)).then(|| {
-            self.last = held.sequence;
-            held
+    pub(crate) fn unpark(&mut self) -> Option<Cdc> {
+        let parked = self.gap.take_if(|gap| gap.missing == self.last)?.parked?;
+        (!precedes(parked.sequence, self.last)).then(|| {
+            self.last = parked.sequence;
+            parked
         })
     }
 
@@ -83,13 +83,15 @@ impl Order {
             missing: named,
             link,
             since: Instant::now(),
-            held: None,
+            parked: None,
             is_final: false,
         });
         gap.link = link;
-        // What is held says nothing that the first missing message does not vouch for.
-        let is_held = gap.held.is_some_and(|held| !precedes(held.sequence, named));
-        gap.is_final |= named != gap.missing && !(is_held && precedes(gap.missing, named));
+        // What is parked says nothing that the first missing message does not vouch for.
+        let is_parked = gap
+            .parked
+            .is_some_and(|parked| !precedes(parked.sequence, named));
+        gap.is_final |= named != gap.missing && !(is_parked && precedes(gap.missing, named));
     }
 
     /// Returns whether a message is missing for good. The links before `settled` have ended.
@@ -97,7 +99,9 @@ impl Order {
         self.gap.as_ref().is_some_and(|gap| {
             gap.is_final
                 || (settled == Some(gap.link) && gap.since.elapsed() >= SHORTEST_GAP)
-                || gap.held.is_some_and(|held| held.flags.has(Flags::ABORTED))
+                || gap
+                    .parked
+                    .is_some_and(|parked| parked.flags.has(Flags::ABORTED))
                 || gap.since.elapsed() >= LONGEST_GAP
         })
     }
@@ -109,14 +113,14 @@ impl Order {
 
 impl Gap {
     #[cold]
-    fn hold(&mut self, mut cdc: Cdc) {
-        if (self.held).is_some_and(|held| precedes(cdc.sequence, held.sequence)) {
+    fn park(&mut self, mut cdc: Cdc) {
+        if (self.parked).is_some_and(|parked| precedes(cdc.sequence, parked.sequence)) {
             return;
         }
         // Only the urgent mark is not repeated.
-        if let Some(earlier) = self.held.filter(|held| held.produced == cdc.produced) {
+        if let Some(earlier) = self.parked.filter(|parked| parked.produced == cdc.produced) {
             cdc.flags = cdc.flags | (earlier.flags & Flags::URGENT);
         }
-        self.held = Some(cdc);
+        self.parked = Some(cdc);
     }
 }

@@ -7,13 +7,13 @@ use super::{
     cursor::{
         Cursor,
         Position,
-        Ring,
+        Rmb,
         Violation, //
     }, //
 };
 
 pub(crate) struct Receiver {
-    ring: Ring,
+    rmb: Rmb,
     received: Position,
     consumed: Position,
     /// The peer has been told of this much.
@@ -23,9 +23,9 @@ pub(crate) struct Receiver {
 }
 
 impl Receiver {
-    pub(crate) fn new(ring: Ring) -> Self {
+    pub(crate) fn new(rmb: Rmb) -> Self {
         Self {
-            ring,
+            rmb,
             received: 0,
             consumed: 0,
             confirmed: 0,
@@ -35,8 +35,8 @@ impl Receiver {
 
     /// Returns how far the peer says that it has written. That cannot pass what is unread.
     pub(crate) fn check_produced(&self, cursor: Cursor) -> Result<Position, Violation> {
-        let most = self.consumed + self.ring.size();
-        self.ring.follow(self.received, cursor, most)
+        let most = self.consumed + self.rmb.size();
+        self.rmb.follow(self.received, cursor, most)
     }
 
     /// Takes a result of [`Receiver::check_produced`], and returns whether data has come.
@@ -46,12 +46,12 @@ impl Receiver {
     }
 
     pub(crate) fn produced(&self) -> Cursor {
-        self.ring.cursor(self.received)
+        self.rmb.cursor(self.received)
     }
 
     /// Notes that the socket has read up to `cursor`. One beyond the data changes nothing.
     pub(crate) fn consume(&mut self, cursor: Cursor) {
-        if let Ok(consumed) = self.ring.follow(self.consumed, cursor, self.received) {
+        if let Ok(consumed) = self.rmb.follow(self.consumed, cursor, self.received) {
             self.consumed = consumed;
         }
     }
@@ -67,7 +67,7 @@ impl Receiver {
     /// Returns whether the room is worth a message of its own: it is a quarter of the RMB, and the
     /// peer takes half of that to be full. Otherwise an answer will bring the news along.
     pub(crate) fn wants_update(&self) -> bool {
-        let size = self.ring.size();
+        let size = self.rmb.size();
         self.consumed - self.confirmed >= size / 4
             && (self.is_peer_blocked || self.received - self.confirmed >= size / 2)
     }
@@ -76,6 +76,6 @@ impl Receiver {
     pub(crate) fn confirm(&mut self) -> Cursor {
         self.is_peer_blocked &= !self.has_room_to_tell();
         self.confirmed = self.consumed;
-        self.ring.cursor(self.consumed)
+        self.rmb.cursor(self.consumed)
     }
 }

@@ -18,7 +18,7 @@ use super::{
     cursor::{
         Cursor,
         Position,
-        Ring,
+        Rmb,
         Violation, //
     }, //
 };
@@ -35,12 +35,12 @@ use kernel::{
 const LONG_PAST: u64 = 0x4000;
 
 /// Takes the writes of one message, and returns false when it is full.
-pub(crate) trait Writes:
+pub(crate) trait WriteRequests:
     FnMut(&Fragment, Range<u32>, RemoteAddress) -> Result<bool>
 {
 }
 
-impl<F: FnMut(&Fragment, Range<u32>, RemoteAddress) -> Result<bool>> Writes for F {}
+impl<F: FnMut(&Fragment, Range<u32>, RemoteAddress) -> Result<bool>> WriteRequests for F {}
 
 /// A message, by its number from 1, and the producer cursor that it has.
 #[derive(Clone, Copy, Default)]
@@ -51,7 +51,7 @@ pub(crate) struct Mark {
 
 pub(crate) struct Sender<N> {
     pub(crate) buffer: Buffer<N>,
-    ring: Ring,
+    rmb: Rmb,
     /// The peer's RMB, for as long as we may write there.
     target: Option<RemoteAddress>,
     pushed: Position,
@@ -59,7 +59,7 @@ pub(crate) struct Sender<N> {
     announced: Position,
     /// The peer's device has acknowledged this much, and the message that says so.
     done: Mark,
-    /// What is before this cannot be written again. The message vouches for it.
+    /// The bytes before this are freed. A peer that has had this message has had them all.
     kept: Mark,
     read: Position,
     /// The numbers of the last message, and of the last that has completed.
@@ -78,7 +78,8 @@ pub(crate) struct Sender<N> {
     has_said_gone: bool,
     /// The first message that ended the stream.
     said_done: Option<u64>,
-    /// See [`Sender::await_peer`].
+    /// After a failover, the end of the stream is kept back until the peer has left the old link
+    /// too. A stock peer that has heard of the end does not write again what it lost there.
     awaits_peer: bool,
     /// What the next message is to name, after a failover.
     validation: Option<u16>,
@@ -88,7 +89,7 @@ impl<N> Sender<N> {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             buffer: Buffer::new()?,
-            ring: Ring::SMALLEST,
+            rmb: Rmb::SMALLEST,
             target: None,
             pushed: 0,
             posted: 0,
@@ -112,13 +113,13 @@ impl<N> Sender<N> {
     }
 
     /// Names the peer's RMB, before anything is sent.
-    pub(crate) fn start(&mut self, ring: Ring, target: Option<RemoteAddress>) {
-        (self.ring, self.target) = (ring, target);
+    pub(crate) fn start(&mut self, rmb: Rmb, target: Option<RemoteAddress>) {
+        (self.rmb, self.target) = (rmb, target);
         self.move_ceiling();
     }
 
-    pub(crate) fn ring(&self) -> Ring {
-        self.ring
+    pub(crate) fn rmb(&self) -> Rmb {
+        self.rmb
     }
 
     /// Returns how many bytes the peer has not been told of.
@@ -177,7 +178,7 @@ impl<N> Sender<N> {
     }
 
     fn move_ceiling(&mut self) {
-        let credit = self.read + self.ring.size();
+        let credit = self.read + self.rmb.size();
         self.ceiling = credit.min(self.last).min(self.urgent.unwrap_or(credit));
     }
 
@@ -186,8 +187,8 @@ impl<N> Sender<N> {
         self.pushed.min(self.ceiling)
     }
 
-    /// Returns whether it has more than the peer takes for now.
-    pub(crate) fn is_held_up(&self) -> bool {
+    /// Returns whether it has more data than the peer takes for now.
+    pub(crate) fn is_at_ceiling(&self) -> bool {
         self.pushed > self.ceiling
     }
 
@@ -207,7 +208,7 @@ impl<N> Sender<N> {
 
     /// Adds up to `quota` bytes to `writes`, and returns whether a message is to follow them.
     #[inline]
-    pub(crate) fn write(&mut self, quota: u64, mut writes: impl Writes) -> bool {
+    pub(crate) fn write(&mut self, quota: u64, mut writes: impl WriteRequests) -> bool {
         let goal = self.limit().min(self.posted + quota);
         if self.write_part(goal, &mut writes) {
             self.write_rest(goal, &mut writes);
@@ -217,21 +218,21 @@ impl<N> Sender<N> {
 
     /// Apart, since most messages have one part and should not pay for a loop's set-up.
     #[inline(never)]
-    fn write_rest(&mut self, goal: Position, writes: &mut impl Writes) {
+    fn write_rest(&mut self, goal: Position, writes: &mut impl WriteRequests) {
         while self.write_part(goal, writes) {}
     }
 
     /// Adds what is contiguous at both ends, and returns whether to go on.
     #[inline(always)]
-    fn write_part(&mut self, goal: Position, writes: &mut impl Writes) -> bool {
+    fn write_part(&mut self, goal: Position, writes: &mut impl WriteRequests) -> bool {
         let Some(target) = self.target.filter(|_| self.posted < goal) else {
             return false;
         };
         let Some((bytes, start)) = self.buffer.find(self.posted) else {
             return false;
         };
-        let offset = u64::from(self.ring.cursor(self.posted).count);
-        let most = (goal - self.posted).min(self.ring.size() - offset);
+        let offset = u64::from(self.rmb.cursor(self.posted).count);
+        let most = (goal - self.posted).min(self.rmb.size() - offset);
         let len = most.min(bytes.size().saturating_sub(start).into()) as u32;
         let address = target.address.wrapping_add(offset);
         if len == 0
@@ -260,7 +261,7 @@ impl<N> Sender<N> {
         };
         self.has_said_gone |= ending.has(Flags::GONE);
         self.last_sent += 1;
-        let mut flags = Flags::BLOCKED.when(position - self.read == self.ring.size());
+        let mut flags = Flags::BLOCKED.when(position - self.read == self.rmb.size());
         if let Some(end) = self.urgent {
             flags = flags
                 | Flags::URGENT_COMING.when(before < end)
@@ -281,14 +282,7 @@ impl<N> Sender<N> {
         self.ending
     }
 
-    /// Keeps the end of the stream back after a failover, until the peer has left the old link too.
-    /// A stock peer that has heard of it does not write again what it lost there.
-    pub(crate) fn await_peer(&mut self) {
-        self.said_done = self.said_done.filter(|&said| said <= self.last_completed);
-        self.awaits_peer = self.said_done.is_none();
-    }
-
-    /// Ends [`Sender::await_peer`], and returns whether there is an ending to tell.
+    /// Notes that the peer has left the old link, and returns whether an ending waited for that.
     #[inline]
     pub(crate) fn peer_has_moved(&mut self) -> bool {
         self.awaits_peer && {
@@ -311,7 +305,7 @@ impl<N> Sender<N> {
 
     /// Returns how far the peer says that it has read.
     pub(crate) fn check_read(&self, cursor: Cursor) -> Result<Position, Violation> {
-        self.ring.follow(self.read, cursor, self.announced)
+        self.rmb.follow(self.read, cursor, self.announced)
     }
 
     /// Takes a result of [`Sender::check_read`].
@@ -341,7 +335,8 @@ impl<N> Sender<N> {
         }
     }
 
-    /// Returns how many bytes are still ours. Their owner may change all others from now on.
+    /// Returns how many bytes may still be read, for `SIOCOUTQ`. A program that has spliced pages
+    /// reuses them by this count, so a failover must not need any of the others.
     pub(crate) fn outstanding(&mut self) -> u64 {
         if !self.buffer.has_lent_after(self.kept.position) {
             return self.undelivered();
@@ -396,5 +391,7 @@ impl<N> Sender<N> {
         if self.target.is_none() {
             self.lose_target();
         }
+        self.said_done = self.said_done.filter(|&said| said <= self.last_completed);
+        self.awaits_peer = self.said_done.is_none();
     }
 }

@@ -11,7 +11,6 @@ use super::{
         SocketRef, //
     },
     GroupBox,
-    LinkBox,
     Owner, //
 };
 use crate::{
@@ -20,7 +19,7 @@ use crate::{
         cdc::Flags,
         cursor::{
             Cursor,
-            Ring, //
+            Rmb, //
         },
     },
     link::connection::{
@@ -96,7 +95,7 @@ unsafe extern "C" fn smc_wr_rs_conn_open(
 ) -> *mut smc_wr_rs_conn {
     // SAFETY: The caller guarantees that both are valid.
     let (group, socket) = unsafe { (GroupBox::borrow(group.cast()), SocketRef::new(smc, token)) };
-    super::into_c(|| Connection::open(socket, &group.connections, token, Ring::new(rmb_size)?))
+    super::into_c(|| Connection::open(socket, &group.connections, token, Rmb::new(rmb_size)?))
 }
 
 /// # Safety
@@ -111,16 +110,11 @@ unsafe extern "C" fn smc_wr_rs_conn_start(
     peer_rmb_size: u32,
 ) {
     // SAFETY: The caller guarantees that both are live.
-    let (conn, link) = unsafe {
-        (
-            borrow(conn),
-            (!link.is_null()).then(|| LinkBox::borrow(link.cast())),
-        )
-    };
-    let ring = Ring::new(peer_rmb_size);
-    let target = to_address(target).filter(|_| ring.is_ok());
-    conn.attach(link.map(|attached| &attached.link), |transport| {
-        transport.start(peer_token, ring.unwrap_or(Ring::SMALLEST), target)
+    let (conn, link) = unsafe { (borrow(conn), (!link.is_null()).then(|| super::borrow(link))) };
+    let rmb = Rmb::new(peer_rmb_size);
+    let target = to_address(target).filter(|_| rmb.is_ok());
+    conn.attach(link, |transport| {
+        transport.start(peer_token, rmb.unwrap_or(Rmb::SMALLEST), target)
     });
 }
 
@@ -135,10 +129,9 @@ unsafe extern "C" fn smc_wr_rs_conn_move(
     ending: u8,
 ) {
     // SAFETY: The caller guarantees that both are live.
-    let (conn, attached) = unsafe { (borrow(conn), LinkBox::borrow(link.cast())) };
-    conn.attach(Some(&attached.link), |transport| {
+    let (conn, link) = unsafe { (borrow(conn), super::borrow(link)) };
+    conn.attach(Some(link), |transport| {
         transport.fail_over(to_address(target));
-        transport.sender.await_peer();
         transport.tell(Flags(ending.into()));
     });
 }

@@ -6,7 +6,7 @@ use super::{
     into_c,
     DeviceBox,
     GroupBox,
-    Shared, //
+    LinkGroup, //
 };
 use crate::{
     conn::table::Table,
@@ -91,7 +91,7 @@ unsafe extern "C" fn smc_wr_rs_device_free(device: *mut smc_wr_rs_device) {
 #[export]
 unsafe extern "C" fn smc_wr_rs_group_new() -> *mut smc_wr_rs_group {
     into_c(|| {
-        let shared = Shared {
+        let shared = LinkGroup {
             dispatch: Arc::pin_init(Group::new(), GFP_KERNEL)?,
             connections: Arc::pin_init(Table::new(), GFP_KERNEL)?,
         };

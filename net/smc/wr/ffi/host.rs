@@ -24,6 +24,7 @@ use kernel::{
     error::from_result,
     ib,
     prelude::*,
+    revocable::Revocable,
     sync::Arc,
     time::Delta,
     tracepoint::declare_trace, //
@@ -62,26 +63,57 @@ pub(super) struct Receipt(bindings::smc_wr_receipt);
 
 /// # Invariants
 ///
-/// `link` is valid until the [`Attached`](crate::device::Attached) link that has this owner has
-/// been dropped, which ends all calls here. `group` is that of its link group.
-pub(super) struct Owner {
-    pub(super) link: *mut bindings::smc_link,
-    group: Arc<Group>,
-}
+/// It is valid for as long as this exists.
+struct RawLink(*mut bindings::smc_link);
 
 // SAFETY: The glue's callbacks can be called on any CPU.
-unsafe impl Send for Owner {}
+unsafe impl Send for RawLink {}
 
 // SAFETY: They can also run at once, but for the handlers that `received` runs under a lock.
-unsafe impl Sync for Owner {}
+unsafe impl Sync for RawLink {}
+
+/// Dropping it ends all calls to a link's [`Owner`], and waits for an RCU grace period.
+pub(super) struct Lease(Arc<Revocable<RawLink>>);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.revoke();
+    }
+}
+
+/// The `smc_link` of a link. Connections and callbacks can keep this for longer than C keeps that.
+///
+/// # Invariants
+///
+/// `group` is that of its link group.
+pub(super) struct Owner {
+    link: Arc<Revocable<RawLink>>,
+    group: Arc<Group>,
+}
 
 impl Owner {
     /// # Safety
     ///
-    /// The arguments must meet the type invariants.
-    pub(super) unsafe fn new(link: *mut bindings::smc_link, group: Arc<Group>) -> Self {
-        // INVARIANT: The caller guarantees them.
-        Self { link, group }
+    /// `link` must be of `group`, and stay valid until the lease has been dropped.
+    pub(super) unsafe fn new(
+        link: *mut bindings::smc_link,
+        group: Arc<Group>,
+    ) -> Result<(Self, Lease)> {
+        // INVARIANT: The lease drops the `RawLink`, and the caller guarantees the rest.
+        let link = Arc::pin_init(Revocable::new(RawLink(link)), GFP_KERNEL)?;
+        let lease = Lease(link.clone());
+        Ok((Self { link, group }, lease))
+    }
+
+    /// Gives `call` a valid link, unless the lease has ended. It must not sleep.
+    fn with_link<T>(&self, call: impl FnOnce(*mut bindings::smc_link) -> T) -> Option<T> {
+        self.link.try_access_with(|link| call(link.0))
+    }
+
+    /// Fills in what only C knows of the link, and returns whether there still is one.
+    pub(super) fn describe(&self, state: &mut bindings::smc_wr_link_state) -> bool {
+        // SAFETY: Both are valid.
+        (self.with_link(|link| unsafe { bindings::smc_wr_glue_describe(link, state) })).is_some()
     }
 }
 
@@ -92,64 +124,65 @@ impl Host for Owner {
 
     fn status(&self) -> LinkStatus {
         // SAFETY: The link is valid.
-        match unsafe { bindings::smc_wr_glue_status(self.link) } {
-            bindings::smc_wr_link_status_SMC_WR_LINK_SENDABLE => LinkStatus::Sendable,
-            bindings::smc_wr_link_status_SMC_WR_LINK_TERMINATING => LinkStatus::Terminating,
+        match self.with_link(|link| unsafe { bindings::smc_wr_glue_status(link) }) {
+            Some(bindings::smc_wr_link_status_SMC_WR_LINK_SENDABLE) => LinkStatus::Sendable,
+            Some(bindings::smc_wr_link_status_SMC_WR_LINK_TERMINATING) => LinkStatus::Terminating,
             _ => LinkStatus::Gone,
         }
     }
 
     fn link_down(&self) {
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_link_down(self.link) };
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_link_down(link) });
     }
 
-    #[inline]
     fn sent(&self, Receipt(mut receipt): Receipt, status: ib::Status) {
         if let Some(handler) = receipt.handler {
+            let private = (&raw mut receipt.priv_).cast();
             // SAFETY: The link is valid, and this uses up the receipt's one call.
-            unsafe { handler((&raw mut receipt.priv_).cast(), self.link, status.as_raw()) };
+            self.with_link(|link| unsafe { handler(private, link, status.as_raw()) });
         }
     }
 
-    #[inline]
     fn received(&self, handler: Handler, message: &[u8]) {
         let (data, len) = (message.as_ptr(), message.len() as u32);
-        // SAFETY: The link, the handler and the message are valid. LLC flows have no lock against
-        // a group's other links, so it runs alone.
-        (self.group)
-            .alone(|| unsafe { bindings::smc_wr_glue_received(self.link, handler.0, data, len) });
+        self.with_link(|link| {
+            // SAFETY: The link, the handler and the message are valid. LLC flows have no lock
+            // against a group's other links, so it runs alone.
+            (self.group)
+                .alone(|| unsafe { bindings::smc_wr_glue_received(link, handler.0, data, len) })
+        });
     }
 
     fn heard(&self) {
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_heard(self.link) };
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_heard(link) });
     }
 
     fn is_draining(&self) -> bool {
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_is_draining(self.link) }
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_is_draining(link) }) == Some(true)
     }
 
     fn probe_spares(&self) {
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_probe_spares(self.link) };
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_probe_spares(link) });
     }
 
     fn has_heard_spare(&self, time: Delta) -> bool {
-        let msecs = time.as_millis().try_into().unwrap_or(u32::MAX);
+        let ms = time.as_millis().try_into().unwrap_or(u32::MAX);
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_heard_spare(self.link, msecs) }
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_heard_spare(link, ms) }) == Some(true)
     }
 
     fn doubt_peer(&self) {
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_doubt_peer(self.link) };
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_doubt_peer(link) });
     }
 
     fn is_soft_roce(&self) -> bool {
         // SAFETY: The link is valid.
-        unsafe { bindings::smc_wr_glue_is_soft_roce(self.link) }
+        self.with_link(|link| unsafe { bindings::smc_wr_glue_is_soft_roce(link) }) == Some(true)
     }
 
     fn settings(&self) -> Settings {

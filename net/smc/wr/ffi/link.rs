@@ -8,6 +8,7 @@ use super::{
     into_c,
     DeviceBox,
     GroupBox,
+    LeasedLink,
     LinkBox,
     Owner, //
 };
@@ -53,19 +54,19 @@ unsafe extern "C" fn smc_wr_rs_link_new(
         long_messages: config.v2,
         shared_receives: config.shared_buffers,
     };
-    // SAFETY: The caller guarantees that `owner` is of that group, and outlives the link.
-    let owner = unsafe { Owner::new(owner, group.dispatch.clone()) };
 
     into_c(|| {
+        // SAFETY: The caller guarantees that `owner` is of that group. The lease is dropped here on
+        // a failure, and otherwise by `smc_wr_rs_link_free`.
+        let (owner, _lease) = unsafe { Owner::new(owner, group.dispatch.clone()) }?;
         let attached = device.attach(owner, &ROUTES, group.connections.clone(), request)?;
-        let attached = LinkBox::new(attached, GFP_KERNEL)?;
         let made = bindings::smc_wr_link_info {
             pd: attached.pd.as_raw(),
             qp_num: attached.link.qp_number(),
         };
         // SAFETY: The caller guarantees that `info` is writable.
         unsafe { info.write(made) };
-        Ok(attached)
+        Ok(LinkBox::new(LeasedLink { attached, _lease }, GFP_KERNEL)?)
     })
 }
 
@@ -121,6 +122,8 @@ unsafe extern "C" fn smc_wr_rs_link_stop(link: *mut smc_wr_rs_link) {
     unsafe { borrow(link) }.close();
 }
 
+/// Waits for an RCU grace period.
+///
 /// # Safety
 ///
 /// `link` must be live, and no other call on it may be running.

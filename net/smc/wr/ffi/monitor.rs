@@ -62,7 +62,7 @@ unsafe extern "C" fn smc_wr_rs_link_state(
     // SAFETY: The caller guarantees that both are valid.
     let (device, state) = unsafe { (DeviceBox::borrow(device.cast()), &mut *state) };
     let links = device.links.lock();
-    let Some(link) = links.first_from(qp_num) else {
+    let Some(link) = (links.first_from(qp_num)).filter(|link| link.host.describe(state)) else {
         return false;
     };
 
@@ -80,8 +80,6 @@ unsafe extern "C" fn smc_wr_rs_link_state(
     state.active_flows = snapshot.active_flows;
     state.moderation = snapshot.moderation;
     state.flooding = snapshot.flooding.into();
-    // SAFETY: The owner is valid, since dropping a link takes it out of the locked list.
-    unsafe { bindings::smc_wr_glue_describe(link.host.link, state) };
     true
 }
 

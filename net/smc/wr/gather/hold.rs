@@ -16,8 +16,8 @@ use kernel::{
 /// More answers than this share no doorbell, so that the peer has work while we make the rest.
 pub(crate) const MOST_ANSWERS: u32 = 32;
 
-/// An answer waits for one other in this many of its patience. Half of the connections are then
-/// at each end.
+/// An answer waits for its patience divided by this many other answers. At 2, each end is working
+/// on half of the connections, and neither idles.
 pub(super) const PATIENCE_PER_ANSWER: u32 = 2;
 
 /// A period's wait is repaid if it gathers this many writes.
@@ -29,7 +29,7 @@ pub(crate) const MOST_EXTENSIONS: u32 = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     /// All that is ready goes now.
-    Flush,
+    Send,
     Wait,
     /// It waits, and the caller must set the timer to this.
     WaitFor(Delta),
@@ -52,19 +52,24 @@ impl Hold {
     }
 
     /// Returns whether another hold is likely to follow this one at once.
-    pub(crate) fn has_sequel(&self, shared: &Gathering) -> bool {
-        self.answers > 1 && shared.has_unread()
+    pub(crate) fn expects_another(&self, gathering: &Gathering) -> bool {
+        self.answers > 1 && gathering.has_unread()
     }
 
-    fn awaits_answers(&self, shared: &Gathering) -> bool {
-        self.left != 0 && shared.has_unread()
+    fn awaits_answers(&self, gathering: &Gathering) -> bool {
+        self.left != 0 && gathering.has_unread()
     }
 
     /// Decides on a write to a connection, which `was_ready` before.
     #[inline]
-    pub(crate) fn offer(&mut self, shared: &Gathering, write: Write, was_ready: bool) -> Verdict {
+    pub(crate) fn offer(
+        &mut self,
+        gathering: &Gathering,
+        write: Write,
+        was_ready: bool,
+    ) -> Verdict {
         let (now, period) = (write.now.as_nanos(), write.period.as_nanos());
-        // Answers that come slowly must put the timer off sooner.
+        // The timer is put off early if the next two answers would otherwise come too late.
         let mut ahead = 0;
         if let Some(patience) = write.answers {
             let gap = now - core::mem::replace(&mut self.answered_at, now);
@@ -79,52 +84,53 @@ impl Hold {
         }
         let is_answer = write.answers.is_some() || was_ready;
         if self.answers >= MOST_ANSWERS
-            || !(write.has_more || is_answer && self.awaits_answers(shared))
+            || !(write.has_more || is_answer && self.awaits_answers(gathering))
         {
-            return Verdict::Flush;
+            return Verdict::Send;
         }
-        let gathered = shared.count(write);
-        if now + ahead < shared.extend_at.load(Relaxed) {
+        let gathered = gathering.count(write);
+        if now + ahead < gathering.extend_at.load(Relaxed) {
             return Verdict::Wait;
         }
         if self.periods > MOST_EXTENSIONS {
-            return Verdict::Flush;
+            return Verdict::Send;
         }
         if write.has_more && gathered < WORTH_WAITING * self.periods {
-            shared.extend_at.store(i64::MAX, Relaxed);
+            // Too few writes came to repay another period, so let the timer expire.
+            gathering.extend_at.store(i64::MAX, Relaxed);
             return Verdict::Wait;
         }
-        // While a third is left, so that a write is likely to come in time.
-        shared.extend_at.store(now + period * 2 / 3, Relaxed);
+        // Putting it off starts while a third is left, so that a write is likely to come in time.
+        gathering.extend_at.store(now + period * 2 / 3, Relaxed);
         self.periods += 1;
         Verdict::WaitFor(write.period)
     }
 
     /// Returns whether all is to go, now that `task` has nothing more to do.
-    pub(crate) fn ends_with(&self, shared: &Gathering, task: Task) -> bool {
-        if ![0, task].contains(&shared.expected.load(Relaxed)) {
+    pub(crate) fn ends_with(&self, gathering: &Gathering, task: Task) -> bool {
+        if ![0, task].contains(&gathering.expected.load(Relaxed)) {
             return false;
         }
-        shared.expected.store(0, Relaxed);
-        !self.awaits_answers(shared)
+        gathering.expected.store(0, Relaxed);
+        !self.awaits_answers(gathering)
     }
 
     /// Learns from a wait that the timer has had to end.
-    pub(crate) fn timed_out(&self, shared: &Gathering) {
-        match shared.expected.load(Relaxed) {
-            0 => shared.forget_unread(),
-            _ if shared.gathered.load(Relaxed) >= WORTH_WAITING => (),
-            task => shared.turns.disappointed(task),
+    pub(crate) fn timed_out(&self, gathering: &Gathering) {
+        match gathering.expected.load(Relaxed) {
+            0 => gathering.count_vain_wait(),
+            _ if gathering.gathered.load(Relaxed) >= WORTH_WAITING => (),
+            task => gathering.bursts.disappointed(task),
         }
     }
 
     /// Notes that all has gone, and returns whether anything was held.
     #[inline]
-    pub(crate) fn end(&mut self, shared: &Gathering) -> bool {
+    pub(crate) fn end(&mut self, gathering: &Gathering) -> bool {
         let was_on = core::mem::take(self).is_on();
         if was_on {
-            shared.extend_at.store(0, Relaxed);
-            shared.gathered.store(0, Relaxed);
+            gathering.extend_at.store(0, Relaxed);
+            gathering.gathered.store(0, Relaxed);
         }
         was_on
     }

@@ -16,7 +16,7 @@ pub(crate) struct Rhythm {
     gap: u32,
     /// That message brought data, so the next write answers it.
     pub(super) owes_answer: bool,
-    /// The link counts it as having unread data, in this era.
+    /// There while the link counts it as having unread data: the `era` of that count.
     pub(super) unread_in: Option<u32>,
 }
 

@@ -10,10 +10,7 @@ use crate::{
 use kernel::{
     ib,
     prelude::*,
-    sync::{
-        rcu,
-        Arc, //
-    }, //
+    sync::Arc, //
 };
 
 /// Of one CQ, and of the QP.
@@ -29,8 +26,6 @@ impl<H: Host> ib::CompletionHandler for Callbacks<H> {
 
 impl<H: Host> ib::EventHandler for Callbacks<H> {
     fn event(&self, event: ib::Event) {
-        // A QP that the driver failed to destroy can raise events after the host is gone.
-        let _reader = rcu::read_lock();
         if event.is_fatal() && !self.0.interrupts.ignores_events() {
             self.0.report_failure(fmt!("{}", event));
             self.0.host.link_down();

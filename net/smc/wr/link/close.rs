@@ -45,7 +45,7 @@ impl<H: Host> Link<H> {
         }
     }
 
-    /// Leaves its connections without a link, if it has ended.
+    /// Lets go of its connections, if it has ended.
     fn vacate(&self) {
         let mut tx = self.tx.lock();
         if tx.ended {
@@ -83,7 +83,7 @@ impl<H: Host> Link<H> {
             // Handlers expect the poller's context.
             let _poller = self.poller.lock();
             if let Some(ended) = self.finish(message.finish().1, Status::FLUSHED) {
-                self.tell(ended);
+                self.hand_back(ended);
             }
         }
         self.vacate();

@@ -38,7 +38,7 @@ use crate::{
         cursor::{
             Cursor,
             Position,
-            Ring, //
+            Rmb, //
         },
         send::Mark,
         table::Table,
@@ -86,8 +86,9 @@ struct State<H: Host> {
     /// The link has it in a lane, or is about to.
     is_ready: bool,
     in_flight: u32,
-    /// The socket waits. With no more than this unsent, it is a completion that it waits for.
-    watched: Option<u64>,
+    /// There while the socket waits. Once no more than this many bytes are unsent, only a
+    /// completion can end the wait, so the link asks for an interrupt.
+    awaited: Option<u64>,
     /// Memory was refused, so it takes no more until something has been delivered.
     is_short: bool,
     /// It has written or sent since the last trim.
@@ -102,9 +103,9 @@ impl<H: Host> State<H> {
         (self.link.as_ref()).is_some_and(|own| core::ptr::eq::<Link<H>>(&***own, link))
     }
 
-    /// Returns the socket if it waits, which it then no longer does.
-    fn take_watcher(&mut self) -> Option<H::Socket> {
-        self.watched.take().and_then(|_| self.socket.clone())
+    /// Ends the socket's wait, and returns the socket if it was waiting.
+    fn take_waiter(&mut self) -> Option<H::Socket> {
+        self.awaited.take().and_then(|_| self.socket.clone())
     }
 
     fn leave_link(&mut self) {
@@ -131,7 +132,7 @@ impl<H: Host> Connection<H> {
         socket: H::Socket,
         table: &Arc<Connections<H>>,
         token: u32,
-        rmb: Ring,
+        rmb: Rmb,
     ) -> Result<Arc<Self>> {
         let state = State {
             transport: Transport::new(rmb)?,
@@ -139,7 +140,7 @@ impl<H: Host> Connection<H> {
             link: None,
             is_ready: false,
             in_flight: 0,
-            watched: None,
+            awaited: None,
             is_short: false,
             is_active: false,
             rhythm: Rhythm::default(),
@@ -170,7 +171,7 @@ impl<H: Host> Connection<H> {
             return;
         };
         if tx.ended {
-            // The host ignores this for a link that is still being set up, so say it again.
+            // The host ignores a failure while it is setting the link up, so report it again.
             return link.host.link_down();
         }
         state.link = Some(link.clone());
@@ -194,7 +195,7 @@ impl<H: Host> Connection<H> {
         }
     }
 
-    /// Follows each change to the send buffer.
+    /// Returns freed pages to the socket's account. Must follow each change to the send buffer.
     #[inline]
     fn account(&self, state: &mut State<H>) {
         let sender = &mut state.transport.sender;
@@ -273,17 +274,17 @@ impl<H: Host> Connection<H> {
         let link = link.cloned();
         drop(state);
         if let Some(link) = link {
-            link.flush_for(task);
+            link.send_held_for(task);
         }
     }
 
-    /// Has the socket told of progress. See [`State::watched`] for `unsent`.
+    /// Has the socket told of progress. See [`State::awaited`] for `unsent`.
     #[cold]
-    fn watch(&self, mut state: Guard<'_, H>, unsent: u64) {
-        if state.watched >= Some(unsent) {
+    fn wake_later(&self, mut state: Guard<'_, H>, unsent: u64) {
+        if state.awaited >= Some(unsent) {
             return;
         }
-        state.watched = Some(unsent);
+        state.awaited = Some(unsent);
         let awaits = state.in_flight != 0 && state.transport.sender.unsent() <= unsent;
         let link = state.link.clone().filter(|_| awaits || state.is_ready);
         drop(state);
@@ -296,8 +297,8 @@ impl<H: Host> Connection<H> {
 
     /// Ends the stream, and returns whether the peer has all the data.
     ///
-    /// Until it has, we may not say that we are gone, or a failover could not write that again. So
-    /// that its reader need not wait for that, it is told that no more will come.
+    /// The close must wait for that, since a failover may not write after a close. Meanwhile the
+    /// peer is told that no more data will come, so that its reader sees the end at once.
     pub(crate) fn finish(self: &Arc<Self>) -> bool {
         self.send(|transport| {
             if transport.sender.undelivered() != 0 && !transport.sender.is_ending() {
@@ -312,28 +313,28 @@ impl<H: Host> Connection<H> {
         let state = self.state.lock();
         let is_delivered = state.transport.sender.undelivered() == 0;
         if !is_delivered {
-            self.watch(state, 0);
+            self.wake_later(state, 0);
         }
         is_delivered
     }
 
-    /// Returns whether its link has nothing of it, and is to ask for nothing.
+    /// Returns whether none of its messages is in flight or yet to be made.
     pub(crate) fn is_quiet(&self) -> bool {
         let state = self.state.lock();
         let is_quiet = state.in_flight == 0 && !state.is_ready;
         if !is_quiet {
-            self.watch(state, u64::MAX);
+            self.wake_later(state, u64::MAX);
         }
         is_quiet
     }
 
-    /// Returns how many bytes are still ours. Their owner may change all others from now on.
+    /// See [`Sender::outstanding`](crate::conn::send::Sender::outstanding).
     pub(crate) fn outstanding(&self) -> u64 {
         let mut state = self.state.lock();
         let outstanding = state.transport.sender.outstanding();
         self.account(&mut state);
         if outstanding != 0 {
-            self.watch(state, 0);
+            self.wake_later(state, 0);
         }
         outstanding
     }
@@ -349,11 +350,11 @@ impl<H: Host> Connection<H> {
         if !state.is_on(link) {
             return Served::Done;
         }
-        let served = outlet.drain(self, &mut state.transport, &mut state.in_flight);
+        let served = outlet.pull(self, &mut state.transport, &mut state.in_flight);
         (state.is_ready, state.is_active) = (served != Served::Done, true);
 
         let sender = &state.transport.sender;
-        if state.watched.is_some_and(|most| sender.unsent() <= most)
+        if state.awaited.is_some_and(|most| sender.unsent() <= most)
             || sender.buffer.has_notice_within(Position::MAX)
         {
             outlet.await_all();
@@ -372,7 +373,7 @@ impl<H: Host> Connection<H> {
             state.is_short = false;
         }
         self.account(&mut state);
-        state.take_watcher()
+        state.take_waiter()
     }
 
     /// Takes a message that came on `link`, and returns how patient the connection is.
@@ -396,7 +397,7 @@ impl<H: Host> Connection<H> {
         };
         state.is_short &= !has_progressed;
         self.account(state);
-        let watcher = has_progressed.then(|| state.take_watcher()).flatten();
+        let waiter = has_progressed.then(|| state.take_waiter()).flatten();
         let socket = state.socket.as_ref();
         let socket = (socket.filter(|_| news.serial != serial || outcome.is_err())).cloned();
         match has_work {
@@ -410,7 +411,7 @@ impl<H: Host> Connection<H> {
                 socket.reset();
             }
         }
-        if let Some(socket) = watcher {
+        if let Some(socket) = waiter {
             socket.progressed();
         }
         patience
@@ -421,9 +422,9 @@ impl<H: Host> Connection<H> {
         let mut state = self.state.lock();
         if state.is_on(link) {
             state.leave_link();
-            let watcher = state.take_watcher();
+            let waiter = state.take_waiter();
             drop(state);
-            watcher.inspect(|socket| socket.progressed());
+            waiter.inspect(|socket| socket.progressed());
         }
     }
 

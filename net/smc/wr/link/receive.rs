@@ -15,17 +15,17 @@ use crate::{
         Counters,
         Event, //
     },
-    poll::is_news,
+    poll::is_fault,
     rx::{
         dispatch::{
-            Target,
+            Recipient,
             Unrouted, //
         },
-        Ring,
+        Receives,
         Rx, //
     },
     sizes::{
-        refill_batch,
+        refill_threshold,
         Batch,
         BATCH, //
     }, //
@@ -39,7 +39,7 @@ use kernel::{
 };
 
 /// Who gets a message, its head, and its length.
-type Routed<'a, H> = (Target<<H as Host>::Handler>, &'a [u8], usize);
+type Routed<'a, H> = (Recipient<<H as Host>::Handler>, &'a [u8], usize);
 
 impl<H: Host> Link<H> {
     /// Takes up to `budget` completions for [`Link::deliver`], and returns how many there were.
@@ -52,11 +52,11 @@ impl<H: Host> Link<H> {
         counters: &mut Counters,
     ) -> Result<usize> {
         let cq = &rx.cq;
-        match &mut rx.ring {
-            Ring::Own { ring, .. } => {
+        match &mut rx.receives {
+            Receives::Own { ring, .. } => {
                 self.poll_receives(cq, budget, batch, counters, |c| ring.complete(c))
             }
-            Ring::Shared(share) => {
+            Receives::Shared(share) => {
                 self.poll_receives(cq, budget, batch, counters, |c| share.complete(c))
             }
         }
@@ -99,8 +99,8 @@ impl<H: Host> Link<H> {
         counters: &mut Counters,
     ) -> Option<Patience> {
         let mut last = None;
-        let posted = match &mut rx.ring {
-            Ring::Own { ring, whole } => {
+        let posted = match &mut rx.receives {
+            Receives::Own { ring, whole } => {
                 let mut refills = !closing;
                 while let Some(arrival) = ring.take() {
                     refills &= arrival.is_ok();
@@ -110,7 +110,7 @@ impl<H: Host> Link<H> {
                     };
                     if head.len() == len {
                         last = self.dispatch(handler, head).or(last);
-                    } else if let (Target::Host(handler), Some(message)) =
+                    } else if let (Recipient::Host(handler), Some(message)) =
                         (handler, whole.get_mut(..len))
                     {
                         let (start, rest) = message.split_at_mut(head.len());
@@ -120,12 +120,12 @@ impl<H: Host> Link<H> {
                         }
                     }
                 }
-                match refills && ring.idle() >= refill_batch(ring.depth()) {
+                match refills && ring.idle() >= refill_threshold(ring.depth()) {
                     true => counters.count_receives(ring.post()),
                     false => Ok(0),
                 }
             }
-            Ring::Shared(share) => share.deliver(counters, |arrival, counters| {
+            Receives::Shared(share) => share.deliver(counters, |arrival, counters| {
                 let arrival = arrival.map(|message| (message, message.len()));
                 if let Some((handler, message, _)) = self.route(arrival, closing, counters) {
                     last = self.dispatch(handler, message).or(last);
@@ -163,8 +163,12 @@ impl<H: Host> Link<H> {
     }
 
     #[inline(always)]
-    fn dispatch(self: &Polled<H>, target: Target<H::Handler>, message: &[u8]) -> Option<Patience> {
-        if let Target::Host(handler) = target {
+    fn dispatch(
+        self: &Polled<H>,
+        target: Recipient<H::Handler>,
+        message: &[u8],
+    ) -> Option<Patience> {
+        if let Recipient::Host(handler) = target {
             self.host.received(handler, message);
             return None;
         }
@@ -207,7 +211,7 @@ impl<H: Host> Link<H> {
     #[cold]
     fn receive_failed(&self, status: Status, closing: bool, counters: &mut Counters) {
         self.trace(Event::Received { status, len: 0 });
-        if is_news(status, closing) {
+        if is_fault(status, closing) {
             counters.count_error(status);
             let cause = fmt!("a receive failed: {}", status);
             self.fail_with(&mut self.tx.lock(), status == Status::FLUSHED, cause);

@@ -7,14 +7,14 @@
 //! ```ignore
 //! let arrived = link.collect(rx, ..)?;    // takes the receive CQ's completions
 //! link.reap(.., &mut calls);              // frees slots, and posts what waited for them
-//! for ended in calls { link.tell(ended) }
+//! for ended in calls { link.hand_back(ended) }
 //! link.deliver(rx, ..);                   // so a reply finds its request finished
 //! if round.complete(arrived, deferral) { rx.cq.arm()?; }
 //! ```
 
 use super::{
     send::{
-        Ended,
+        Finished,
         Outlook, //
     },
     Link,
@@ -70,7 +70,7 @@ impl<H: Host> Link<H> {
     #[inline]
     fn poll_both(
         self: &Polled<H>,
-        poller: &mut Poller<Ended<H>>,
+        poller: &mut Poller<Finished<H>>,
         round: &mut Round<'_>,
     ) -> Result<usize> {
         let Some(rx) = &mut poller.rx else {
@@ -94,7 +94,7 @@ impl<H: Host> Link<H> {
         };
         let finished = self.reap(batch, outlook, &mut poller.calls);
         for ended in poller.calls.drain_all() {
-            self.tell(ended);
+            self.hand_back(ended);
         }
 
         let dry = arrived < budget;

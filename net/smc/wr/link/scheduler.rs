@@ -52,8 +52,8 @@ use kernel::{
     }, //
 };
 
-/// A longer write takes wire time worth counting.
-pub(crate) const SHORT_WRITE: u64 = 4096;
+/// More than this is bulk data, which occupies the wire for long enough to delay others.
+pub(crate) const SMALL_WRITE: u64 = 4096;
 
 /// How a connection's turn ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,26 +70,26 @@ pub(super) struct Outlet<'a, H: Host> {
     queue: &'a mut Queue<Receipt<H>>,
     slots: &'a mut Slots<Receipt<H>>,
     counters: &'a mut Counters,
-    may_be_long: bool,
+    may_send_bulk: bool,
 }
 
 impl<H: Host> Outlet<'_, H> {
     /// Sends what `transport` has, and at least its state. Counts the messages in `in_flight`.
     #[inline]
-    pub(super) fn drain(
+    pub(super) fn pull(
         &mut self,
         connection: &Arc<Connection<H>>,
         transport: &mut Transport<Notice<H>>,
         in_flight: &mut u32,
     ) -> Served {
-        let is_long = transport.sender.sendable() > SHORT_WRITE;
-        let mut quota = match is_long {
-            true if self.may_be_long => self.queue.window.quota(),
+        let is_bulk = transport.sender.sendable() > SMALL_WRITE;
+        let mut quota = match is_bulk {
+            true if self.may_send_bulk => self.queue.window.quota(),
             true => 0,
-            false => SHORT_WRITE,
+            false => SMALL_WRITE,
         };
         while quota != 0 {
-            let written = match self.send(connection, transport, quota, is_long) {
+            let written = match self.send(connection, transport, quota, is_bulk) {
                 Ok(written) => written,
                 Err(served) => return served,
             };
@@ -102,17 +102,17 @@ impl<H: Host> Outlet<'_, H> {
         Served::More
     }
 
-    /// Fills one slot, and returns how many bytes it writes. Inlined, it would cost each turn the
-    /// set-up of a loop that seldom goes round.
+    /// Fills one slot, and returns how many bytes it writes.
+    // Most turns make one message. Inlined, this would make each pay for setting up a loop.
     #[inline(never)]
     fn send(
         &mut self,
         connection: &Arc<Connection<H>>,
         transport: &mut Transport<Notice<H>>,
         quota: u64,
-        is_long: bool,
+        is_bulk: bool,
     ) -> Result<u32, Served> {
-        let slot = self.queue.has_room().then(|| self.slots.shared.take());
+        let slot = self.queue.has_room().then(|| self.slots.data.take());
         let mut slot = slot.flatten().ok_or(Served::More)?;
         let next = transport.next(
             quota,
@@ -131,7 +131,7 @@ impl<H: Host> Outlet<'_, H> {
         };
         let written = sealed.write_bytes();
         (self.counters).add(Counter::WriteRequests, sealed.writes().into());
-        self.queue.push_data(sealed, is_long);
+        self.queue.push_data(sealed, is_bulk);
         Ok(written)
     }
 
@@ -193,7 +193,7 @@ impl<H: Host> Scheduler<H> {
         counters: &mut Counters,
     ) -> Result {
         while self.lanes.has_next(queue.window.is_open()) {
-            if !slots.has_shared() || !queue.has_room() {
+            if !slots.has_data_slot() || !queue.has_room() {
                 self.starved.get_or_insert_with(|| {
                     counters.count(Counter::SlotWaits);
                     Instant::now()
@@ -211,7 +211,7 @@ impl<H: Host> Scheduler<H> {
                 queue,
                 slots,
                 counters,
-                may_be_long: turn.is_long,
+                may_send_bulk: turn.is_bulk,
             };
             let served = turn.connection.serve(link, &mut outlet);
             if served != Served::Done {
@@ -241,7 +241,7 @@ impl<H: Host> Link<H> {
         ready: Option<Arc<Connection<H>>>,
         write: Option<Write>,
     ) {
-        // Its connections are about to be told that they have no link.
+        // The link is about to let go of all its connections.
         if tx.ended {
             return;
         }
@@ -258,15 +258,15 @@ impl<H: Host> Link<H> {
                 }
                 self.schedule_in(period)
             }
-            Some(Verdict::Flush) | None => self.flush(tx),
+            Some(Verdict::Send) | None => self.send_held(tx),
         }
     }
 
     /// Sends all that is held.
-    pub(super) fn flush(self: &Polled<H>, tx: &mut Tx<H>) {
-        // A sequel is about to set the timer anyway.
-        let has_sequel = tx.hold.has_sequel(&self.gathering);
-        if self.end_hold(tx) && !has_sequel {
+    pub(super) fn send_held(self: &Polled<H>, tx: &mut Tx<H>) {
+        // Take the timer back from the hold, unless the next one is about to set it anyway.
+        let expects_another = tx.hold.expects_another(&self.gathering);
+        if self.end_hold(tx) && !expects_another {
             self.schedule_in(REAP_WITHIN);
         }
         self.transmit(tx);
@@ -283,10 +283,10 @@ impl<H: Host> Link<H> {
     }
 
     /// Sends what was held for `task`, which has found nothing to read.
-    pub(super) fn flush_for(self: &Polled<H>, task: Task) {
+    pub(super) fn send_held_for(self: &Polled<H>, task: Task) {
         let tx = &mut *self.tx.lock();
         if tx.hold.is_on() && tx.hold.ends_with(&self.gathering, task) {
-            self.flush(tx);
+            self.send_held(tx);
         }
     }
 
@@ -295,6 +295,6 @@ impl<H: Host> Link<H> {
         if let Some(queue) = &mut tx.queue {
             queue.await_all();
         }
-        self.flush(tx);
+        self.send_held(tx);
     }
 }

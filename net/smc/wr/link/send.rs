@@ -28,7 +28,7 @@ use crate::{
         Event, //
     },
     poll::{
-        is_news,
+        is_fault,
         Direction, //
     },
     sizes::{
@@ -77,7 +77,7 @@ impl<H: Host> Receipt<H> {
 }
 
 /// Who is to be called for a message that has ended, once the send lock is dropped.
-pub(crate) enum Ended<H: Host> {
+pub(crate) enum Finished<H: Host> {
     Control(H::Receipt, Status),
     Awaited(H::Socket),
 }
@@ -107,7 +107,7 @@ pub(crate) struct Tx<H: Host> {
     /// It broke, and the log does not say why.
     pub(super) lacks_cause: bool,
     /// How many callers wait on [`Link::progressed`].
-    pub(super) watchers: u32,
+    pub(super) waiters: u32,
     /// The last [`Ticket`] that is known to have been carried out.
     pub(super) succeeded: Ticket,
     pub(crate) config: Config,
@@ -125,7 +125,7 @@ impl<H: Host> Tx<H> {
             ended: false,
             broken: false,
             lacks_cause: false,
-            watchers: 0,
+            waiters: 0,
             succeeded: Ticket::default(),
             config: Config::default(),
             counters: Counters::new(),
@@ -150,7 +150,7 @@ impl<H: Host> Tx<H> {
         self.counters.get(Counter::SendCompletions)
     }
 
-    /// Returns how long the last large write that was timed took.
+    /// Returns how long the last bulk write that was timed took.
     pub(super) fn usual_delay(&self) -> Delta {
         (self.queue.as_ref()).map_or(Delta::ZERO, |q| q.window.delay())
     }
@@ -200,7 +200,7 @@ impl<H: Host> Link<H> {
     ) -> Result<Ticket> {
         let Some(queue) = tx.queue.as_mut().filter(|_| !tx.broken) else {
             self.free_slot(tx, message.finish().0);
-            // The host ignores this for a link that is still being set up, so say it again.
+            // The host ignores a failure while it is setting the link up, so report it again.
             self.host.link_down();
             return Err(ENOLINK);
         };
@@ -223,7 +223,8 @@ impl<H: Host> Link<H> {
         let Some(queue) = &tx.queue else { return };
         match queue.need(!tx.ended && tx.scheduler.is_backlogged()) {
             Need::Nothing => (),
-            // A hold's timer may just have expired. Its round must not find another in its place.
+            // A round sends what is held only if no timer is pending. Setting one now, when the
+            // hold's may just have expired, would keep the data back for all of `REAP_WITHIN`.
             Need::Poll if tx.hold.is_on() || self.is_timer_pending() => (),
             Need::Poll => self.schedule_in(REAP_WITHIN),
             Need::Interrupt => {
@@ -264,7 +265,7 @@ impl<H: Host> Link<H> {
         self: &Polled<H>,
         batch: &mut Batch,
         outlook: Outlook,
-        calls: &mut KVVec<Ended<H>>,
+        calls: &mut KVVec<Finished<H>>,
     ) -> usize {
         let tx = &mut *self.tx.lock();
         let mut count = 0;
@@ -276,7 +277,7 @@ impl<H: Host> Link<H> {
                     for completion in completions {
                         self.complete(tx, completion, outlook.closing, calls);
                     }
-                    self.tell_watchers(tx);
+                    self.wake_waiters(tx);
                 }
                 Err(error) => self.cq_failed(tx, error),
             }
@@ -288,11 +289,11 @@ impl<H: Host> Link<H> {
         queue.polls_again = outlook.polls_again || count == BATCH;
         if tx.hold.is_on() && !self.is_timer_pending() {
             tx.hold.timed_out(&self.gathering);
-            self.flush(tx);
+            self.send_held(tx);
             return count;
         }
         if outlook.closing || (outlook.arrived == 0 && count == 0) {
-            // No answer came, so stop counting on one.
+            // No reply has brought this round, so the sends need an interrupt of their own.
             queue.await_all();
         }
         if !queue.is_idle() || tx.scheduler.is_backlogged() {
@@ -307,7 +308,7 @@ impl<H: Host> Link<H> {
         tx: &mut Tx<H>,
         completion: ib::Completion,
         closing: bool,
-        calls: &mut KVVec<Ended<H>>,
+        calls: &mut KVVec<Finished<H>>,
     ) {
         let Some(queue) = &mut tx.queue else { return };
         let Some((reported, status)) = queue.complete(completion) else {
@@ -326,7 +327,7 @@ impl<H: Host> Link<H> {
         }
         if status.is_success() {
             tx.succeeded = queue.finished;
-        } else if is_news(reported, closing) {
+        } else if is_fault(reported, closing) {
             tx.counters.count_error(reported);
             let cause = fmt!("a send failed: {}", reported);
             self.fail_with(tx, reported == Status::FLUSHED, cause);
@@ -334,19 +335,19 @@ impl<H: Host> Link<H> {
     }
 
     #[inline(always)]
-    pub(super) fn finish(&self, receipt: Receipt<H>, status: Status) -> Option<Ended<H>> {
+    pub(super) fn finish(&self, receipt: Receipt<H>, status: Status) -> Option<Finished<H>> {
         let Some((connection, mark)) = receipt.data else {
-            return Some(Ended::Control(receipt.control, status));
+            return Some(Finished::Control(receipt.control, status));
         };
         let mark = mark.filter(|_| status.is_success());
-        connection.completed(self, mark).map(Ended::Awaited)
+        connection.completed(self, mark).map(Finished::Awaited)
     }
 
     /// Needs the poller's lock, and not the send lock.
-    pub(super) fn tell(&self, ended: Ended<H>) {
+    pub(super) fn hand_back(&self, ended: Finished<H>) {
         match ended {
-            Ended::Control(receipt, status) => self.host.sent(receipt, status),
-            Ended::Awaited(socket) => socket.progressed(),
+            Finished::Control(receipt, status) => self.host.sent(receipt, status),
+            Finished::Awaited(socket) => socket.progressed(),
         }
     }
 

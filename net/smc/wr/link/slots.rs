@@ -57,12 +57,12 @@ impl<H: Host> Link<H> {
 
     pub(super) fn free_slot(&self, tx: &mut Tx<H>, slot: Slot<Receipt<H>>) {
         tx.slots.put(slot);
-        self.tell_watchers(tx);
+        self.wake_waiters(tx);
     }
 
     fn status(&self, tx: &Tx<H>) -> LinkStatus {
         if tx.broken {
-            // The host ignores this for a link that is still being set up, so say it again.
+            // The host ignores a failure while it is setting the link up, so report it again.
             self.host.link_down();
         }
         match tx.ended {

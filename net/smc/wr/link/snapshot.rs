@@ -55,7 +55,7 @@ impl<H: Host> Link<H> {
         let active_flows = self.active_connections.load(Relaxed);
         let poller = self.poller.lock();
         let (rx, tx) = (poller.rx.as_ref(), self.tx.lock());
-        let (sizes, slots) = (tx.config.sizes, &tx.slots.shared);
+        let (sizes, slots) = (tx.config.sizes, &tx.slots.data);
 
         let mut counters = poller.counters.clone();
         counters.merge(&tx.counters);

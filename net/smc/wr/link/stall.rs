@@ -34,7 +34,7 @@ pub(crate) struct Sample {
     /// The completions so far.
     pub(crate) sent: u64,
     pub(crate) received: u64,
-    /// How long a large write has lately taken.
+    /// How long a bulk write has lately taken.
     pub(crate) usual_delay: Delta,
 }
 
@@ -124,7 +124,7 @@ impl Stall {
             Some(probes) => has_spare = probes.prove_spare(host, sample.now),
             probes => *probes = Some(Probes::start(host, sample.now)),
         }
-        // On a slow wire, one long write gives no sign for a while.
+        // On a slow wire, one bulk write gives no sign for a while.
         let mut leeway = sample.usual_delay * 2;
         if host.is_soft_roce() {
             leeway += SOFTWARE_LEEWAY;

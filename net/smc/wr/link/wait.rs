@@ -37,7 +37,7 @@ pub(super) type Guard<'a, H> = SpinLockBhGuard<'a, Tx<H>>;
 
 /// A caller that cannot be interrupted, and that holds locks, gives up after this long in which no
 /// send has completed. The C layer gives up no later, whatever completes.
-const PATIENCE: Msecs = 10_000;
+const NO_PROGRESS_TIMEOUT: Msecs = 10_000;
 
 impl<H: Host> Tx<H> {
     fn is_finished(&self, ticket: Ticket) -> bool {
@@ -55,7 +55,7 @@ impl<H: Host> Link<H> {
         timeout: Jiffies,
     ) -> Result {
         let mut tx = self.tx.lock();
-        self.flush(&mut tx);
+        self.send_held(&mut tx);
         let ticket = self.push_control(&mut tx, message, Counter::SendRequests)?;
         match self.wait_at_most(&mut tx, timeout, |tx| tx.is_finished(ticket)) {
             _ if tx.succeeded >= ticket => Ok(()),
@@ -98,21 +98,21 @@ impl<H: Host> Link<H> {
     }
 
     #[inline]
-    pub(super) fn tell_watchers(&self, tx: &Tx<H>) {
-        if tx.watchers != 0 {
+    pub(super) fn wake_waiters(&self, tx: &Tx<H>) {
+        if tx.waiters != 0 {
             self.progressed.notify_all();
         }
     }
 
     /// Has [`Link::progressed`] notified during `wait`.
-    fn watching<'a>(
+    fn as_waiter<'a>(
         &self,
         tx: &mut Guard<'a, H>,
         wait: impl FnOnce(&mut Guard<'a, H>) -> bool,
     ) -> bool {
-        tx.watchers += 1;
+        tx.waiters += 1;
         let in_time = wait(tx);
-        tx.watchers -= 1;
+        tx.waiters -= 1;
         in_time
     }
 
@@ -122,15 +122,15 @@ impl<H: Host> Link<H> {
         tx: &mut Guard<'_, H>,
         mut is_over: impl FnMut(&mut Tx<H>) -> bool,
     ) -> bool {
-        let (mut left, mut progress) = (msecs_to_jiffies(PATIENCE), tx.progress());
-        self.watching(tx, |tx| {
+        let (mut left, mut progress) = (msecs_to_jiffies(NO_PROGRESS_TIMEOUT), tx.progress());
+        self.as_waiter(tx, |tx| {
             while !tx.broken {
                 left = self.progressed.wait_timeout(tx, left);
                 if is_over(tx) {
                     break;
                 }
                 if core::mem::replace(&mut progress, tx.progress()) != progress {
-                    left = msecs_to_jiffies(PATIENCE);
+                    left = msecs_to_jiffies(NO_PROGRESS_TIMEOUT);
                 } else if left == 0 {
                     return false;
                 }
@@ -145,7 +145,7 @@ impl<H: Host> Link<H> {
         mut left: Jiffies,
         is_over: impl Fn(&Tx<H>) -> bool,
     ) -> bool {
-        self.watching(tx, |tx| {
+        self.as_waiter(tx, |tx| {
             while !is_over(tx) && left != 0 {
                 left = self.progressed.wait_timeout(tx, left);
             }

@@ -3,7 +3,7 @@
 //! When a link polls on a timer, instead of taking an interrupt for each message.
 //!
 //! A timer costs more than an interrupt, so it must gather at least two messages. Those must also
-//! be of connections that wait their turn anyway: a lone one would only sit the time out.
+//! be of connections that queue behind others anyway. For a lone one, it would only add delay.
 
 use crate::gather::Patience;
 use kernel::{
@@ -16,7 +16,7 @@ use kernel::{
 };
 
 /// How many messages each judgement of the load is taken over.
-pub(crate) const WINDOW: u32 = 64;
+pub(crate) const REVIEW_AFTER: u32 = 64;
 
 /// The least patience of a connection that does not mind.
 const PATIENT: Patience = 8;
@@ -29,7 +29,7 @@ pub(crate) struct Deferral {
     messages: u32,
     patient: u32,
     last_was_patient: bool,
-    /// There if the last window was busy.
+    /// There if the last review found the link busy.
     period: Option<Delta>,
 }
 
@@ -58,10 +58,10 @@ impl Deferral {
         self.period.filter(|_| self.last_was_patient)
     }
 
-    /// Judges the load if a window is full, and returns whether deferral has begun or ended.
+    /// Judges the load if it is time to, and returns whether deferral has begun or ended.
     #[inline]
     pub(crate) fn review(&mut self, bound: impl FnOnce() -> Option<Delta>) -> bool {
-        if self.messages < WINDOW {
+        if self.messages < REVIEW_AFTER {
             return false;
         }
         let gap = Delta::from_nanos(self.since.elapsed() / Delta::from_nanos(self.messages.into()));

@@ -50,7 +50,7 @@ impl Interrupts {
         self.count.load(Relaxed)
     }
 
-    /// No event reaches the host from a grace period after this.
+    /// For a link that is being closed, whose QP is put into the error state on purpose.
     pub(crate) fn ignore_events(&self) {
         self.ignores_events.store(true, Relaxed);
     }

@@ -26,8 +26,8 @@ pub(crate) struct Route<T> {
 
 /// Who gets a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target<T> {
-    /// The one that it names. It is a CDC message.
+pub(crate) enum Recipient<T> {
+    /// The connection that a CDC message names.
     Connection,
     Host(T),
 }
@@ -59,17 +59,17 @@ impl<T: Copy> Routes<T> {
 
     /// Finds the handler of a message of `len` bytes that starts with `head`.
     #[inline]
-    pub(crate) fn find(&self, head: &[u8], len: usize) -> Result<Target<T>, Unrouted> {
+    pub(crate) fn find(&self, head: &[u8], len: usize) -> Result<Recipient<T>, Unrouted> {
         let message_type = *head.first().ok_or(Unrouted::BadLength)?;
         if message_type == cdc::TYPE {
             let fits = (cdc::SHORTEST..=SHORT_MESSAGE).contains(&len);
             return fits
-                .then_some(Target::Connection)
+                .then_some(Recipient::Connection)
                 .ok_or(Unrouted::BadLength);
         }
         match self.0[usize::from(message_type)].as_ref() {
             Some(route) if (route.shortest.into()..=route.longest.into()).contains(&len) => {
-                Ok(Target::Host(route.handler))
+                Ok(Recipient::Host(route.handler))
             }
             Some(_) => Err(Unrouted::BadLength),
             None if message_type >= FIRST_OPTIONAL_LLC => Err(Unrouted::Optional),

@@ -8,7 +8,7 @@ use crate::{
         Counters, //
     },
     sizes::{
-        refill_batch,
+        refill_threshold,
         BATCH,
         LONG_MESSAGE, //
     }, //
@@ -91,7 +91,7 @@ pub(crate) struct Share {
     ring: Arc<SharedRing>,
     /// What this round has taken from the CQ.
     completed: KVVec<(ib::RecvBuffer, ib::Status)>,
-    refill_batch: usize,
+    refill_threshold: usize,
     /// The messages since the CQ was last dry.
     burst: u32,
     flooding: bool,
@@ -103,7 +103,7 @@ impl Share {
     pub(crate) fn new(ring: Arc<SharedRing>) -> Result<Self> {
         Ok(Self {
             completed: KVVec::with_capacity(BATCH, GFP_KERNEL)?,
-            refill_batch: refill_batch(ring.depth() as usize),
+            refill_threshold: refill_threshold(ring.depth() as usize),
             ring,
             burst: 0,
             flooding: false,
@@ -145,7 +145,7 @@ impl Share {
         for (buffer, _) in self.completed.drain_all() {
             queue.stage(buffer)?;
         }
-        match queue.staged() >= self.refill_batch {
+        match queue.staged() >= self.refill_threshold {
             true => post_receives(&mut queue, counters),
             false => Ok(0),
         }

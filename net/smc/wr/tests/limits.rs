@@ -4,7 +4,7 @@ use super::Random;
 use crate::{
     device::admission::Lacks,
     sizes::{
-        refill_batch,
+        refill_threshold,
         shared_depth,
         Depth,
         Sizes, //
@@ -95,7 +95,7 @@ mod tests {
                 assert!((10..=room).contains(&fitted.requests));
                 assert!((2..=room).contains(&fitted.receives));
                 assert_eq!(fitted.slots, wanted.slots);
-                assert!((1..fitted.slots).contains(&fitted.most_long_messages()));
+                assert!((1..fitted.slots).contains(&fitted.most_bulk_messages()));
             }
         }
         assert!((1_000..5_000).contains(&admitted));
@@ -117,8 +117,8 @@ mod tests {
 
     #[test]
     fn a_refill_never_waits_for_the_last_receive() {
-        assert_eq!(refill_batch(48), 12);
-        assert!((2..=2048).all(|depth| (1..depth).contains(&refill_batch(depth))));
+        assert_eq!(refill_threshold(48), 12);
+        assert!((2..=2048).all(|depth| (1..depth).contains(&refill_threshold(depth))));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::{
     },
     poll::deferral::{
         Deferral,
-        WINDOW, //
+        REVIEW_AFTER, //
     }, //
 };
 use kernel::{
@@ -64,7 +64,7 @@ mod tests {
     #[test]
     fn deferral_begins_after_a_window_of_patient_messages() {
         let mut deferral = Deferral::new();
-        deferral.note(WINDOW - 1, PATIENT);
+        deferral.note(REVIEW_AFTER - 1, PATIENT);
         assert!(!deferral.review(|| Some(BOUND)));
         assert_eq!(deferral.next(), None);
 
@@ -79,13 +79,13 @@ mod tests {
 
     #[test]
     fn deferral_ends_for_quick_connections_or_by_the_setting() {
-        for (quick, bound) in [(WINDOW / 4 + 1, Some(BOUND)), (0, None)] {
+        for (quick, bound) in [(REVIEW_AFTER / 4 + 1, Some(BOUND)), (0, None)] {
             let mut deferral = Deferral::new();
-            deferral.note(WINDOW, PATIENT);
+            deferral.note(REVIEW_AFTER, PATIENT);
             assert!(deferral.review(|| Some(BOUND)));
 
             deferral.note(quick, 1);
-            deferral.note(WINDOW - quick, PATIENT);
+            deferral.note(REVIEW_AFTER - quick, PATIENT);
             assert!(deferral.review(|| bound));
             assert_eq!(deferral.next(), None);
         }

@@ -13,10 +13,10 @@ use kernel::{
     time::Delta, //
 };
 
-/// Returns whose turn it is, and whether that may make long writes.
-fn turn(lanes: &mut Lanes<u32>, is_open: bool, has_long_writes: bool) -> Option<(u32, bool)> {
-    let turn = lanes.next(is_open, has_long_writes)?;
-    Some((turn.connection, turn.is_long))
+/// Returns whose turn it is, and whether that may make bulk writes.
+fn turn(lanes: &mut Lanes<u32>, is_open: bool, has_bulk_writes: bool) -> Option<(u32, bool)> {
+    let turn = lanes.next(is_open, has_bulk_writes)?;
+    Some((turn.connection, turn.is_bulk))
 }
 
 /// Returns the limit after many writes that each took `millis` behind others.

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::rx::dispatch::{
+    Recipient,
     Route,
     Routes,
-    Target,
     Unrouted, //
 };
 use kernel::prelude::*;
@@ -30,9 +30,9 @@ mod tests {
             let message = [first; 64];
             for len in 0..=message.len() {
                 let expected = match (first, len) {
-                    (0x01, 44..=48) => Ok(Target::Host(1)),
-                    (0xfd, 44..=48) => Ok(Target::Host(2)),
-                    (0xfe, 26..=48) => Ok(Target::Connection),
+                    (0x01, 44..=48) => Ok(Recipient::Host(1)),
+                    (0xfd, 44..=48) => Ok(Recipient::Host(2)),
+                    (0xfe, 26..=48) => Ok(Recipient::Connection),
                     (0x01 | 0xfd | 0xfe, _) | (_, 0) => Err(Unrouted::BadLength),
                     (0x80.., _) => Err(Unrouted::Optional),
                     _ => Err(Unrouted::UnknownType),
@@ -51,7 +51,7 @@ mod tests {
         let _ = ROUTES.add(7, route(1));
 
         assert_eq!(ROUTES.add(7, route(2)), Err(EEXIST));
-        assert_eq!(ROUTES.find(&[7; 44], 44), Ok(Target::Host(1)));
+        assert_eq!(ROUTES.find(&[7; 44], 44), Ok(Recipient::Host(1)));
         assert_eq!(ROUTES.add(0xfe, route(2)), Err(EEXIST));
     }
 }

@@ -10,7 +10,7 @@ use crate::conn::{
     },
     cursor::{
         Cursor,
-        Ring,
+        Rmb,
         Violation, //
     }, //
 };
@@ -65,29 +65,29 @@ mod tests {
     }
 
     #[test]
-    fn a_ring_is_a_power_of_two() {
-        assert!(Ring::new(0).is_err() && Ring::new(3 * SIZE).is_err());
+    fn an_rmb_is_a_power_of_two() {
+        assert!(Rmb::new(0).is_err() && Rmb::new(3 * SIZE).is_err());
     }
 
     #[test]
     fn a_cursor_is_followed_through_every_wrap() -> Result {
-        let (mut random, ring, mut old) = (Random(0xc0750), Ring::new(SIZE)?, 0);
-        while old < 70_000 * ring.size() {
+        let (mut random, rmb, mut old) = (Random(0xc0750), Rmb::new(SIZE)?, 0);
+        while old < 70_000 * rmb.size() {
             let new = old + random.below(1 + SIZE as usize) as u64;
-            assert_eq!(ring.follow(old, ring.cursor(new), new), Ok(new));
-            assert_eq!(ring.follow(new, ring.cursor(old), new), Ok(new));
-            assert_eq!(ring.follow(old, ring.cursor(new + 1), new), Err(Violation));
+            assert_eq!(rmb.follow(old, rmb.cursor(new), new), Ok(new));
+            assert_eq!(rmb.follow(new, rmb.cursor(old), new), Ok(new));
+            assert_eq!(rmb.follow(old, rmb.cursor(new + 1), new), Err(Violation));
             old = new;
         }
         Ok(())
     }
 
     #[test]
-    fn a_cursor_stays_within_its_ring() -> Result {
-        let ring = Ring::new(SIZE)?;
-        assert_eq!(ring.follow(1, cursor(0, SIZE), u64::MAX), Ok(SIZE.into()));
+    fn a_cursor_stays_within_its_rmb() -> Result {
+        let rmb = Rmb::new(SIZE)?;
+        assert_eq!(rmb.follow(1, cursor(0, SIZE), u64::MAX), Ok(SIZE.into()));
         for count in [SIZE + 1, u32::MAX] {
-            assert_eq!(ring.follow(1, cursor(0, count), u64::MAX), Err(Violation));
+            assert_eq!(rmb.follow(1, cursor(0, count), u64::MAX), Err(Violation));
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 //! The connections that have something to send, in the order in which they are asked for it.
 //!
-//! Each starts in `fresh`. One that has more than a short turn takes goes to `bulk`, where they go
-//! round while the window is open. So a small message passes the long ones of others.
+//! Each starts in `fresh`. One that has more than a small write goes to `bulk`, where they go
+//! round while the window is open. So a small message passes others' bulk data.
 
 use crate::deque::Deque;
 use kernel::prelude::*;
@@ -11,8 +11,8 @@ use kernel::prelude::*;
 /// Whose turn it is.
 pub(crate) struct Turn<C> {
     pub(crate) connection: C,
-    /// It may make long writes.
-    pub(crate) is_long: bool,
+    /// It may make bulk writes.
+    pub(crate) is_bulk: bool,
 }
 
 pub(crate) struct Lanes<C> {
@@ -58,10 +58,10 @@ impl<C> Lanes<C> {
         self.released != 0 || is_open && !self.bulk.is_empty()
     }
 
-    /// Takes the next. Long writes go first only if none is under way, so neither lane starves.
-    pub(crate) fn next(&mut self, is_open: bool, has_long_writes: bool) -> Option<Turn<C>> {
+    /// Takes the next. Bulk writes go first only if none is under way, so neither lane starves.
+    pub(crate) fn next(&mut self, is_open: bool, has_bulk_writes: bool) -> Option<Turn<C>> {
         let has_bulk = is_open && !self.bulk.is_empty();
-        let (lane, is_long) = if has_bulk && (self.released == 0 || !has_long_writes) {
+        let (lane, is_bulk) = if has_bulk && (self.released == 0 || !has_bulk_writes) {
             (&mut self.bulk, true)
         } else {
             self.released = self.released.checked_sub(1)?;
@@ -70,7 +70,7 @@ impl<C> Lanes<C> {
         let connection = lane.pop()?;
         Some(Turn {
             connection,
-            is_long,
+            is_bulk,
         })
     }
 

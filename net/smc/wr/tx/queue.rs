@@ -67,7 +67,7 @@ impl<R> Queue<R> {
             control: MessageList::new(),
             chain: MessageList::new(),
             chained: 0,
-            window: Window::new(sizes.most_long_messages()),
+            window: Window::new(sizes.most_bulk_messages()),
             unfinished: 0,
             awaited: 0,
             polls_again: false,
@@ -95,9 +95,9 @@ impl<R> Queue<R> {
 
     /// Takes a message that there is room for. The caller must post.
     #[inline]
-    pub(crate) fn push_data(&mut self, mut message: Sealed<R>, is_long: bool) {
-        message.label_mut().class = if is_long { Class::Long } else { Class::Short };
-        if is_long {
+    pub(crate) fn push_data(&mut self, mut message: Sealed<R>, is_bulk: bool) {
+        message.label_mut().class = if is_bulk { Class::Bulk } else { Class::Small };
+        if is_bulk {
             self.window.enter(message.write_bytes());
         }
         self.chained += message.requests();
@@ -144,7 +144,8 @@ impl<R> Queue<R> {
         if self.polls_again {
             Need::Nothing
         } else if !self.is_owed() {
-            // Only a shortage of DMA mappings holds one up then.
+            // With nothing in flight, a connection is backlogged only if its data could not be
+            // mapped. No completion will come, so a timer must try again.
             if backlogged {
                 Need::Poll
             } else {
@@ -181,8 +182,8 @@ impl<R> Queue<R> {
     pub(crate) fn reclaim(&mut self, backlogged: bool) -> Option<(Slot<R>, R)> {
         let message = self.device.reclaim()?;
         match message.label().class {
-            Class::Short => (),
-            Class::Long => self.window.leave(message.write_bytes(), backlogged),
+            Class::Small => (),
+            Class::Bulk => self.window.leave(message.write_bytes(), backlogged),
             Class::Control => self.finished.0 += 1,
         }
         self.unfinished -= 1;

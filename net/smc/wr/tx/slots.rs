@@ -22,14 +22,14 @@ const COPIED_WRITE: usize = 512 - SHORT_MESSAGE;
 /// What a slot is for. A link has one each of the first three.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// LLC, so that data cannot hold up link management. While it is in use, a shared one does,
+    /// LLC, so that data cannot hold up link management. While it is in use, one of data's does,
     /// if that takes no wait.
     Control,
     /// The long LLC messages of SMC-Rv2.
     Long,
     Registration,
     /// CDC, and the writes before it.
-    Shared,
+    Data,
 }
 
 impl Kind {
@@ -44,8 +44,8 @@ impl Kind {
 /// How a sealed slot is accounted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
-    Short,
-    Long,
+    Small,
+    Bulk,
     Control,
 }
 
@@ -69,12 +69,8 @@ impl<R> Indexed for Slot<R> {
 }
 
 fn new_slot<R>(queue: &ib::MessageQueue<Label, R>, kind: Kind, index: usize) -> Result<Slot<R>> {
-    let (index, class) = (index.try_into()?, Class::Short);
-    let scratch = if kind == Kind::Shared {
-        COPIED_WRITE
-    } else {
-        0
-    };
+    let (index, class) = (index.try_into()?, Class::Small);
+    let scratch = if kind == Kind::Data { COPIED_WRITE } else { 0 };
     queue.message_with_scratch(
         kind.capacity(),
         scratch,
@@ -85,7 +81,7 @@ fn new_slot<R>(queue: &ib::MessageQueue<Label, R>, kind: Kind, index: usize) -> 
 
 /// The slots that are free.
 pub(crate) struct Slots<R> {
-    pub(crate) shared: Pool<Slot<R>>,
+    pub(crate) data: Pool<Slot<R>>,
     /// By [`Kind`].
     reserved: [Option<Slot<R>>; 3],
     reserved_in_use: u32,
@@ -94,7 +90,7 @@ pub(crate) struct Slots<R> {
 impl<R> Slots<R> {
     pub(crate) fn empty() -> Self {
         Self {
-            shared: Pool::empty(),
+            data: Pool::empty(),
             reserved: [None, None, None],
             reserved_in_use: 0,
         }
@@ -103,7 +99,7 @@ impl<R> Slots<R> {
     pub(crate) fn new(queue: &ib::MessageQueue<Label, R>, sizes: Sizes) -> Result<Self> {
         let make = |kind, index| new_slot(queue, kind, index);
         Ok(Self {
-            shared: Pool::new(sizes.slots as usize, |index| make(Kind::Shared, index))?,
+            data: Pool::new(sizes.slots as usize, |index| make(Kind::Data, index))?,
             reserved: [
                 Some(make(Kind::Control, 0)?),
                 sizes
@@ -116,15 +112,15 @@ impl<R> Slots<R> {
         })
     }
 
-    pub(crate) fn has_shared(&self) -> bool {
-        self.shared.in_use() < self.shared.len()
+    pub(crate) fn has_data_slot(&self) -> bool {
+        self.data.in_use() < self.data.len()
     }
 
     pub(crate) fn take(&mut self, kind: Kind) -> Option<Slot<R>> {
         let reserved = self.reserved.get_mut(kind as usize).and_then(Option::take);
         self.reserved_in_use += u32::from(reserved.is_some());
         match kind {
-            Kind::Control | Kind::Shared => reserved.or_else(|| self.shared.take()),
+            Kind::Control | Kind::Data => reserved.or_else(|| self.data.take()),
             Kind::Long | Kind::Registration => reserved,
         }
     }
@@ -132,12 +128,12 @@ impl<R> Slots<R> {
     #[inline(always)]
     pub(crate) fn put(&mut self, slot: Slot<R>) {
         match self.reserved.get_mut(slot.label().kind as usize) {
-            None => self.shared.put(slot),
+            None => self.data.put(slot),
             Some(place) => self.reserved_in_use -= u32::from(place.replace(slot).is_none()),
         }
     }
 
     pub(crate) fn are_all_free(&self) -> bool {
-        self.shared.in_use() == 0 && self.reserved_in_use == 0
+        self.data.in_use() == 0 && self.reserved_in_use == 0
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How many bytes of large writes the device is given at a time.
+//! How many bytes of bulk writes the device is given at a time.
 //!
 //! Nothing can pass what the device holds, so that should be only what keeps the wire busy. One
 //! write at a time is timed. The window grows while that takes less than twice as long as a write

@@ -8,7 +8,7 @@ use crate::{
             Cdc,
             Flags, //
         },
-        cursor::Ring,
+        cursor::Rmb,
         order::LinkId,
         send::Mark,
         Next,
@@ -53,7 +53,7 @@ pub(super) struct End {
     pub(super) transport: Transport<Loan>,
     /// Names the stream that it writes.
     id: u32,
-    ring: Ring,
+    ring: Rmb,
     rmb: Vec<u8>,
 
     written: u64,
@@ -84,6 +84,11 @@ pub(super) struct End {
     announced: u64,
     /// No state has been sent since a failover.
     has_moved: bool,
+    /// The first message on this link that ended the stream.
+    end_number: Option<u64>,
+    has_completed_end: bool,
+    /// It has failed over with its end unconfirmed, and has not heard that the peer has too.
+    awaits_peer: bool,
     has_said_gone: bool,
     has_dropped: bool,
     /// It has given up data that the peer had not read.
@@ -97,7 +102,7 @@ fn target(link: LinkId) -> Option<RemoteAddress> {
 }
 
 impl End {
-    pub(super) fn new(id: u32, ring: Ring, peer_ring: Ring) -> Self {
+    pub(super) fn new(id: u32, ring: Rmb, peer_ring: Rmb) -> Self {
         let mut transport = Transport::new(ring).unwrap();
         transport.start(id, peer_ring, target(0));
         Self {
@@ -123,6 +128,9 @@ impl End {
             is_dropping: false,
             announced: 0,
             has_moved: false,
+            end_number: None,
+            has_completed_end: false,
+            awaits_peer: false,
             has_said_gone: false,
             has_dropped: false,
             has_forgotten: false,
@@ -253,7 +261,7 @@ impl End {
         if !self.transport.has_work() {
             return;
         }
-        let (ring, mut room) = (self.transport.sender.ring(), random.below(5));
+        let (ring, mut room) = (self.transport.sender.rmb(), random.below(5));
         let quota = random.pick(&[ring.size().div_ceil(3), ring.size(), 128 << 10]);
         let next = self.transport.next(quota, |bytes, range, to| {
             assert!(!self.has_said_gone, "a write after the close");
@@ -277,6 +285,14 @@ impl End {
                 }
                 assert!(mark.position >= self.announced, "a cursor went back");
                 assert_eq!(cdc.produced, ring.cursor(mark.position));
+                let is_end = cdc.flags & Flags::ENDINGS == Flags::DONE_WRITING;
+                assert!(
+                    !(is_end && self.awaits_peer),
+                    "the end came before the peer had moved"
+                );
+                if cdc.flags.has(Flags::DONE_WRITING) {
+                    self.end_number.get_or_insert(mark.number);
+                }
                 self.announced = mark.position;
                 self.has_said_gone |= cdc.flags.has(Flags::GONE);
                 self.posted.push_back(Request::Send(cdc, Some(mark)));
@@ -286,6 +302,7 @@ impl End {
 
     pub(super) fn complete(&mut self) {
         if let Some(mark) = self.completions.pop_front() {
+            self.has_completed_end |= self.end_number.is_some_and(|end| end <= mark.number);
             self.transport.sender.complete(mark);
         }
     }
@@ -297,6 +314,9 @@ impl End {
         };
         let mut long_failed = self.arrived.iter().take(link.saturating_sub(1));
         self.has_lagged |= long_failed.any(|cq| !cq.is_empty());
+        if link == self.link {
+            self.hear_of_move();
+        }
         let outcome = self
             .transport
             .receive(&Cdc::decode(&cdc.encode()).unwrap(), link);
@@ -324,12 +344,20 @@ impl End {
         }
     }
 
+    /// A message on the new link says so, or else the watchdog, once the old link has ended.
+    pub(super) fn hear_of_move(&mut self) {
+        self.awaits_peer = false;
+        self.transport.peer_has_moved();
+    }
+
     /// All that is in flight is lost, and so are the completions.
     pub(super) fn fail_over(&mut self) {
         self.posted.clear();
+        self.end_number = None;
         self.completions.clear();
         (self.link, self.is_dropping, self.has_moved) = (self.link + 1, false, true);
         self.has_moved_when_gone |= self.has_said_gone || self.heard(Flags::GONE);
+        self.awaits_peer = !self.has_completed_end;
         self.transport.fail_over(target(self.link));
     }
 

@@ -40,10 +40,10 @@ const WRITES_PER_CHUNK: u64 = 8;
 /// Corked data goes when there is this much, as TCP's does in full segments.
 const MOST_CORKED: u64 = 16 << 10;
 
-/// Less fills no segment, so it stays corked whatever the limits.
+/// Corked data below this never goes for a small send buffer's sake, as it would not on TCP.
 const LEAST_UNCORKED: u64 = 1 << 10;
 
-/// This much gains little from waiting for more.
+/// This much is sent at once, since gathering more would save little.
 const PORTION: u64 = 128 << 10;
 
 /// How many bytes a send buffer may have, and how many of them unsent.
@@ -61,7 +61,7 @@ pub(crate) struct Intent {
     /// For how long it may wait for more.
     pub(crate) period: Option<Delta>,
     pub(crate) is_corked: bool,
-    /// Its last byte is.
+    /// Its last byte is urgent data.
     pub(crate) is_urgent: bool,
 }
 
@@ -101,7 +101,7 @@ impl<H: Host> Connection<H> {
             && sender.unsent() * 2 < limits.unsent.max(1).into();
         if !is_writable {
             let most = if state.is_short { u32::MAX } else { most };
-            self.watch(state, most.into());
+            self.wake_later(state, most.into());
         }
         is_writable
     }
@@ -268,7 +268,7 @@ impl<H: Host> Connection<H> {
         };
         // The peer reads one half of its RMB while we fill the other.
         let is_plenty =
-            sendable >= PORTION.min(plenty).min(sender.ring().size() / 2) || sender.is_held_up();
+            sendable >= PORTION.min(plenty).min(sender.rmb().size() / 2) || sender.is_at_ceiling();
         if sendable == 0 || (has_rest && !is_plenty) {
             return;
         }

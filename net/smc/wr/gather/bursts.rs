@@ -2,8 +2,8 @@
 
 //! Whether a task that has written is about to write again.
 //!
-//! A task's *turn* is the writes that it makes on a link in quick succession, between two reads.
-//! Programs repeat themselves, so a turn is taken to be as long as the last ones. One that goes on
+//! A task's *burst* is the writes that it makes on a link in quick succession, between two reads.
+//! Programs repeat themselves, so a burst is taken to be as long as the last ones. One that goes on
 //! beyond that is a stream. A task whose data waits in vain is not believed for a while.
 //!
 //! It is only an estimate, so it takes no lock, and tasks may share an entry.
@@ -25,20 +25,20 @@ const ENTRIES: u32 = 64;
 /// After this long without a write, the next one goes at once.
 pub(crate) const QUIET: Delta = Delta::from_millis(1);
 
-/// A wrong guess doubles a task's distrust and adds this, and each other guess takes one off. So it
-/// stays low for a task that is only preempted now and then.
+/// A task's distrust is how many guesses are ignored after a wrong one. A wrong guess doubles it and
+/// adds this, and any other takes one off, so it stays low for a task that is seldom preempted.
 const DISTRUST_STEP: u32 = 16;
 const MOST_DISTRUST: u32 = 2048;
 
 /// A task's ID.
 pub(crate) type Task = u32;
 
-/// A turn of this many writes may be of any length.
+/// A burst of this many writes may be of any length.
 const ENDLESS: u32 = 1024;
 
 struct Habit {
     task: Atomic<Task>,
-    /// The writes of this turn, of the last, and of the shorter of the last two.
+    /// The writes of this burst, of the last, and of the shorter of the last two.
     writes: Atomic<u32>,
     last: Atomic<u32>,
     usual: Atomic<u32>,
@@ -46,17 +46,17 @@ struct Habit {
     ignored: Atomic<u32>,
     distrust: Atomic<u32>,
     wrote_at: Atomic<i64>,
-    /// After how many writes of this turn it first found nothing to read, or 0.
+    /// After how many writes of this burst it first found nothing to read, or 0.
     paused_at: Atomic<u32>,
-    /// Its last turn went on after that, as an event loop's does that tries to read after writing.
+    /// Its last burst went on after that, as an event loop's does that tries to read after writing.
     goes_on: Atomic<bool>,
-    /// Tells apart the connection that it last answered, or is 0.
+    /// The low bits of the address of the connection that it last answered, or 0.
     answered: Atomic<u32>,
 }
 
 impl Habit {
     #[inline]
-    fn end_turn(&self) {
+    fn end_burst(&self) {
         let writes = self.writes.load(Relaxed);
         if writes != 0 {
             self.usual
@@ -96,9 +96,9 @@ impl Habit {
     }
 }
 
-pub(crate) struct Turns(KVec<Habit>);
+pub(crate) struct Bursts(KVec<Habit>);
 
-impl Turns {
+impl Bursts {
     pub(crate) fn new() -> Result<Self> {
         let mut habits = KVec::with_capacity(ENTRIES as usize, GFP_KERNEL)?;
         for _ in 0..ENTRIES {
@@ -135,7 +135,7 @@ impl Turns {
         let gap = now.as_nanos() - habit.wrote_at.load(Relaxed);
         habit.wrote_at.store(now.as_nanos(), Relaxed);
         if gap > 2 * period.as_nanos() {
-            habit.end_turn();
+            habit.end_burst();
         }
         let writes = ENDLESS.min(habit.writes.load(Relaxed) + 1);
         habit.writes.store(writes, Relaxed);
@@ -148,7 +148,7 @@ impl Turns {
     #[inline]
     pub(crate) fn end(&self, task: Task) {
         if let Some(habit) = self.own(task) {
-            habit.end_turn();
+            habit.end_burst();
         }
     }
 
