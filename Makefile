@@ -10,8 +10,8 @@ make test      Lints and tests
                  ONLY=...      some of: lint clippy objtool tools model misuse
                                rust c peer stock path choices close failover faults
                                devices quirks parity cli ynl debug verbs kunit
-                               alive hip09 hns soak stalls sending; or long ones, in
-                               testing.rst
+                               alive hip09 hns soak stalls sending series; or long
+                               ones, in testing.rst
                  JOBS=N        suites at a time (one a core, up to 4)
                  SEED=S        for the suites of stalls (1)
 make vm        A shell in a guest that is wired for SMC-R

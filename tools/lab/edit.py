@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import git, paths, series_plan
+from lab import git, paths, stack
 from lab.errors import LabError
 from lab.options import Options
 from lab.overlay import File, Overlay
@@ -26,7 +26,7 @@ SLUG_LENGTH = 60
 UNDER_WAY = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "BISECT_LOG")
 
 
-class _Stack:
+class _Files:
     """The kernel's files, as patches are applied one by one."""
 
     def __init__(self, pristine: Callable[[str], File | None]) -> None:
@@ -35,7 +35,7 @@ class _Stack:
 
     def effect(self, name: str, patch: bytes) -> dict[str, File | None]:
         """What a patch would make of the files that it touches."""
-        return Overlay({}, {name: patch}).render(self._read)
+        return Overlay({}, stack.diff(name, patch)).render(self._read)
 
     def apply(self, name: str, patch: bytes) -> dict[str, File | None]:
         """Put a patch on top, and give its effect."""
@@ -71,9 +71,11 @@ def _subject(message: str) -> str:
     return message.partition("\n")[0]
 
 
-def _file_name(number: int, subject: str) -> str:
-    slug = re.sub(r"[^A-Za-z0-9]+", "-", subject)[:SLUG_LENGTH].strip("-")
-    return f"{number:04}-{slug}.patch"
+def _slug(message: str) -> str:
+    if stack.tags(message, "Series"):
+        # It has the number of its first patch, and sorts before that.
+        return "00-cover-letter"
+    return re.sub(r"[^A-Za-z0-9]+", "-", _subject(message))[:SLUG_LENGTH].strip("-")
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ class Editor:
 
     def edit(self, tree: Tree, identity: str) -> None:
         """Make the git tree, or bring it up to date. `identity` changes when `tree` does."""
-        patches = Overlay.read(self.repo).patches
+        patches = stack.read(self.repo)
         if self._recalled("commit"):
             recalled = self._recalled("patches"), self._recalled("kernel")
             if recalled == (paths.digest(patches), identity):
@@ -151,10 +153,10 @@ class Editor:
         elif self.root.exists() and any(self.root.iterdir()) and not self._recalled("made"):
             raise LabError(f"{self.root} is not from 'make edit'", "move it away, or set OUT")
 
-        stack, commits = _Stack(tree.pristine), []
+        files, commits = _Files(tree.pristine), []
         for name, patch in patches.items():
-            text = f"{series_plan.message(name, patch)}\n\nPatch: {name.partition('-')[0]}\n"
-            commits.append(_commit_header(IMPORTED, text) + _changes(stack.apply(name, patch)))
+            text = f"{stack.message(name, patch)}\n\nPatch: {name.partition('-')[0]}\n"
+            commits.append(_commit_header(IMPORTED, text) + _changes(files.apply(name, patch)))
 
         self.root.mkdir(parents=True, exist_ok=True)
         git.Scratch.create(self.root, AUTHOR)
@@ -183,12 +185,13 @@ class Editor:
                 f"the commits in {self.root} are not one line on top of the tag 'linux'",
                 "run 'git rebase linux' there",
             )
-        number = 0
+        number = 1
         for commit in self._git.run("rev-list", "--reverse", f"{BASE}..").split():
             text = self._git.run("log", "--format=%B", "--max-count=1", commit)
-            number = max([number + 1, *map(int, NUMBER.findall(text)[-1:])])
+            number = max([number, *map(int, NUMBER.findall(text)[-1:])])
             message = NUMBER.sub("", text).strip()
             yield number, message, self._diff(commit, message)
+            number += not stack.tags(message, "Series")
 
     def _diff(self, commit: str, message: str) -> bytes:
         subject, _, body = message.partition("\n\n")
@@ -201,6 +204,10 @@ class Editor:
                 remedy,
             )
         diff = self._git.pipe("diff-tree", "-p", "-U2", "--no-renames", f"{commit}^", commit)
+        if stack.tags(message, "Series") and diff:
+            raise LabError(f"'{subject}' is a cover letter, and may change no file", remedy)
+        if not diff and (stack.tags(message, "Series") or stack.tags(message, "Adds")):
+            return b""
         headers = re.findall(rb"^diff --git .*\n((?:.*\n)*?)(?=^diff --git |^--- |\Z)", diff, re.M)
         plain = rb"((new|deleted) file mode 100644\n)?index .*\n"
         if (
@@ -217,25 +224,27 @@ class Editor:
         if not self._recalled("commit"):
             raise LabError(f"there is no tree in {self.root}", "run 'make edit' first")
         self._refuse_uncommitted("normal")
-        old = Overlay.read(self.repo).patches
+        old = stack.read(self.repo)
         if paths.digest(old) != self._recalled("patches"):
             raise LabError(
                 "patches/ has changed since 'make edit', and this would overwrite that",
                 "run 'make edit' again",
             )
-        by_subject = {_subject(series_plan.message(*item)): item for item in old.items()}
-        stack, new = _Stack(self._pristine), {}
+        patches = Overlay.read(self.repo).patches
+        by_subject = {_subject(stack.message(*item)): item for item in patches.items()}
+        files, new = _Files(self._pristine), {}
         for number, message, diff in self._commits():
-            name = _file_name(number, _subject(message))
+            kind = ".patch" if diff else ".txt"
+            name = f"{number:04}-{_slug(message)}{kind}"
             patch = f"Subject: [PATCH] {message}\n---\n".encode() + diff
-            if known := by_subject.get(_subject(message)):
+            if diff and (known := by_subject.get(_subject(message))):
                 name = f"{number:04}-{known[0].partition('-')[2]}"
                 # Lines that have only moved are no reason to touch a patch.
                 with suppress(LabError):
-                    same = stack.effect(*known) == stack.effect(name, patch)
-                    if same and series_plan.message(*known) == message:
+                    same = files.effect(*known) == files.effect(name, patch)
+                    if same and stack.message(*known) == message:
                         patch = known[1]
-            stack.apply(name, patch)
+            files.apply(name, patch)
             new[name] = patch
 
         changed = sorted(name for name in old | new if old.get(name) != new.get(name))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make series: the overlay as series of patches for git am, each with a cover letter."""
+"""make series: the commits as series of patches for git am, each with its cover letter."""
 
 import re
 import shutil
@@ -7,128 +7,127 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lab import git, lints, series_plan
+from lab import git, lints, stack
 from lab.errors import LabError
 from lab.ktap import Result
 from lab.options import Options
-from lab.overlay import File, Overlay
+from lab.overlay import File
 from lab.paths import REPO
 from lab.process import say
-from lab.series_plan import RULES, Commit, Plan, Series
 from lab.source import Source
+from lab.stack import Commit, Series
 from lab.tree import Tree
 from lab.workshop import Workshop
 
 #: The most lines that one patch may add and remove.
 MAX_LINES = 1000
+#: As Documentation/process/coding-assistants.rst asks.
+TRAILER = "Assisted-by: LLM"
 #: Two digits for the series, and two for the patch.
 PATCHES = "[0-9][0-9][0-9][0-9]-*.patch"
 #: Not *.patch, because git am stops at a message without a diff.
 COVERS = "[0-9][0-9]00-cover-letter.eml"
 
 
-def _write(files: Mapping[str, File | None], root: Path) -> None:
-    for name, file in files.items():
-        (root / name).unlink(missing_ok=True)
-        if file:
-            file.write(root / name)
+class _Exporter:
+    """A repository with those files of the kernel that the patches edit."""
+
+    def __init__(self, scratch: git.Scratch, kernel: Mapping[str, File | None]) -> None:
+        self.scratch = scratch
+        self._write(kernel)
+        self.tips: dict[tuple[Series, ...], str] = {(): scratch.commit("Linux")}
+        self.patches: dict[Series, list[Path]] = {}
+
+    def _write(self, files: Mapping[str, File | None]) -> None:
+        for name, file in files.items():
+            (self.scratch.root / name).unlink(missing_ok=True)
+            if file:
+                file.write(self.scratch.root / name)
+
+    def read(self, name: str) -> File | None:
+        """A file of the commit that is checked out."""
+        return File.read(self.scratch.root / name)
+
+    def apply(self, series: tuple[Series, ...]) -> None:
+        """Check out what git am makes of just those series."""
+        if series in self.tips:
+            self.scratch.run("checkout", "--detach", self.tips[series])
+            return
+        self.apply(series[:-1])
+        try:
+            self.scratch.run("am", *self.patches[series[-1]])
+        except LabError as error:
+            raise _needs_more(series[-1], error) from error
+        self.tips[series] = self.scratch.run("rev-parse", "HEAD")
+
+    def _commit(self, series: Series, commit: Commit) -> None:
+        try:
+            self._write(commit.change.render(self.read))
+        except LabError as error:
+            raise _needs_more(series, error) from error
+        self.scratch.commit(f"{commit.subject}\n\n{commit.body}", f"--trailer={TRAILER}")
+        counts = re.findall(r"(\d+) (?:ins|del)", self.scratch.run("diff", "--shortstat", "@^"))
+        if not 0 < (lines := sum(map(int, counts))) <= MAX_LINES:
+            raise LabError(
+                f"'{commit.subject}' changes {lines} lines, and may change 1 to {MAX_LINES}",
+                "divide or remove it",
+            )
+
+    def format(self, series: Series, version: str, prefix: Path) -> None:
+        """Make a series on the base that its cover letter names, and write it."""
+        self.apply(series.base)
+        for commit in series.commits:
+            self._commit(series, commit)
+        applies = f"It applies to Linux {version}" + (", on top of:\n" if series.base else ".")
+        applies += "".join(f"\n  {under.subject}" for under in series.base)
+        with tempfile.TemporaryDirectory() as directory:
+            self.scratch.run(
+                *("format-patch", "--no-signature", "--no-renames", "--cover-letter", "--numbered"),
+                f"--subject-prefix=PATCH {series.tree}".strip(),
+                *("-o", directory, f"-{len(series.commits)}"),
+            )
+            cover, *patches = sorted(Path(directory).iterdir())
+            letter = cover.read_text().replace("*** SUBJECT HERE ***", series.subject)
+            letter = letter.replace("*** BLURB HERE ***", f"{series.blurb}\n\n{applies}")
+            Path(f"{prefix}00-cover-letter.eml").write_text(letter)
+            self.patches[series] = [Path(shutil.copy(p, f"{prefix}{p.name[2:]}")) for p in patches]
+        self.apply((*series.base, series))
 
 
-def _commit(scratch: git.Scratch, commit: Commit, trailer: str) -> None:
-    try:
-        edited = Overlay({}, commit.change.patches).render(lambda n: File.read(scratch.root / n))
-    except LabError as error:
-        remedy = f"in {RULES}, put it after the patches whose lines it needs"
-        raise LabError(error.cause, remedy, error.detail) from error
-    _write(edited | commit.change.files, scratch.root)
-    scratch.commit(commit.message, f"--trailer={trailer}")
-    counts = re.findall(r"(\d+) (?:insertion|deletion)", scratch.run("diff", "--shortstat", "@^"))
-    if (lines := sum(map(int, counts))) > MAX_LINES:
-        raise LabError(
-            f"'{commit.subject}' changes {lines} lines, and a patch may change {MAX_LINES}",
-            f"divide it, in {RULES} or in patches/",
-        )
+def _needs_more(series: Series, error: LabError) -> LabError:
+    return LabError(
+        f"the series '{series.name}' does not apply on top of what it needs",
+        "add the series whose lines it changes to the 'Needs' of its cover letter",
+        f"{error.cause}\n{error.detail}",
+    )
 
 
-def _cover(template: str, series: Series, version: str) -> str:
-    applies = f"It applies to Linux {version}" + (", on top of:\n" if series.base else ".")
-    applies += "".join(f"\n  {under.subject}" for under in series.base)
-    letter = template.replace("*** SUBJECT HERE ***", series.subject)
-    return letter.replace("*** BLURB HERE ***", f"{series.blurb}\n\n{applies}")
-
-
-def _format(
-    scratch: git.Scratch, series: Series, number: int, version: str, into: Path
-) -> list[Path]:
-    """Write the last commits as one series. Give its patches."""
-    with tempfile.TemporaryDirectory() as directory:
-        scratch.run(
-            *("format-patch", "--no-signature", "--no-renames", "--cover-letter", "--numbered"),
-            f"--subject-prefix=PATCH {series.tree}".strip(),
-            *("-o", directory, f"-{len(series.commits)}"),
-        )
-        cover, *patches = sorted(Path(directory).iterdir())
-        letter = _cover(cover.read_text(), series, version)
-        (into / f"{number:02}00-cover-letter.eml").write_text(letter)
-        return [Path(shutil.copy(p, into / f"{number:02}{p.name[2:]}")) for p in patches]
-
-
-class _Applier:
-    """Runs git am on some of the series, going on from an earlier run that began alike."""
-
-    def __init__(self, scratch: git.Scratch, base: str, patches: dict[str, list[Path]]) -> None:
-        self.scratch, self.patches = scratch, patches
-        self.tips: dict[tuple[str, ...], str] = {(): base}
-
-    def apply(self, wanted: Sequence[Series]) -> None:
-        """Leave the repository with just those series."""
-        names = tuple(series.name for series in wanted)
-        done = max(n for n in range(len(names) + 1) if names[:n] in self.tips)
-        self.scratch.run("checkout", "--detach", self.tips[names[:done]])
-        for index in range(done, len(names)):
-            try:
-                self.scratch.run("am", *self.patches[names[index]])
-            except LabError as error:
-                raise LabError(
-                    f"the series '{names[index]}' does not apply on top of what it needs",
-                    f"add the series whose lines it changes to its 'needs' in {RULES}",
-                    error.detail,
-                ) from error
-            self.tips[names[: index + 1]] = self.scratch.run("rev-parse", "HEAD")
-
-
-def export(plan: Plan, tree: Tree, author: git.Author, into: Path) -> list[Path]:
+def export(plan: Sequence[Series], tree: Tree, author: git.Author, into: Path) -> list[str]:
     """Fill an empty directory, prove that git am makes the overlay of it, and give the patches."""
-    version, wanted = tree.version(), plan.exported.render(tree.pristine)
+    whole = stack.total([commit for series in plan for commit in series.commits])
+    version, wanted = tree.version(), whole.render(tree.pristine)
     with tempfile.TemporaryDirectory() as directory:
-        # Of the kernel, only the files that the patches edit are needed.
-        scratch = git.Scratch.create(Path(directory), author)
-        _write({name: tree.pristine(name) for name in plan.exported.patched_paths()}, scratch.root)
-        base, patches = scratch.commit("Linux"), {}
-        for number, series in enumerate(plan.series, 1):
-            for commit in series.commits:
-                _commit(scratch, commit, plan.trailer)
-            patches[series.name] = _format(scratch, series, number, version, into)
-
-        applier = _Applier(scratch, base, patches)
-        for series in plan.series:
-            applier.apply([*series.base, series])
-        applier.apply(plan.series)
-        if wrong := [n for n, file in wanted.items() if File.read(scratch.root / n) != file]:
+        kernel = {name: tree.pristine(name) for name in whole.patched_paths()}
+        exporter = _Exporter(git.Scratch.create(Path(directory), author), kernel)
+        for number, series in enumerate(plan, 1):
+            exporter.format(series, version, into / f"{number:02}")
+        exporter.apply(tuple(plan))
+        if wrong := [name for name, file in wanted.items() if exporter.read(name) != file]:
             raise LabError(
                 f"the series and 'make apply' differ in {', '.join(wrong)}",
-                f"in {RULES}, keep the patches to those files in the order of their names",
+                "let the series that change those files need each other",
             )
-    return sorted(into.glob(PATCHES))
+    return [str(path) for path in sorted(into.glob(PATCHES))]
 
 
-def check(workshop: Workshop) -> list[Result]:
+def check(workshop: Workshop, style: bool = False) -> list[Result]:
     """For make test, which needs no git identity: the series are thrown away."""
-    tree = workshop.source.origin
-    plan = series_plan.plan(workshop.overlay, (REPO / RULES).read_text())
+    tree, plan = workshop.source.origin, stack.plan(REPO)
     with tempfile.TemporaryDirectory() as directory:
         patches = export(plan, tree, git.TEST_AUTHOR, Path(directory))
-        return [lints.checkpatch("series", tree.root, [str(path) for path in patches])]
+        if style:
+            return [lints.checkpatch("series", tree.root, patches)]
+    return [Result(f"each of {len(plan)} series applies to its own base", bool(patches))]
 
 
 def publish(source: Path, destination: Path) -> list[str]:
@@ -144,8 +143,7 @@ def publish(source: Path, destination: Path) -> list[str]:
 def main(options: Options) -> int:
     """Run the command."""
     options.allow_only("series", ("KDIR", "OUT"))
-    kdir, author = options.directory("KDIR"), git.author(REPO)
-    plan = series_plan.plan(Overlay.read(REPO), (REPO / RULES).read_text())
+    kdir, author, plan = options.directory("KDIR"), git.author(REPO), stack.plan(REPO)
     tree = Tree(kdir) if kdir else Source.open(None).origin
     version, destination = tree.version(), options.output() / "series"
     with tempfile.TemporaryDirectory() as directory:
@@ -156,11 +154,11 @@ def main(options: Options) -> int:
     if not verdict.passed:
         raise LabError(
             f"checkpatch objects to the series in {destination}",
-            f"fix the file or patch that it names, or the message in {RULES}",
+            "fix the file or the commit that it names",
             verdict.detail,
         )
     print("\n".join(written), flush=True)
-    for number, series in enumerate(plan.series, 1):
-        say(f"{number:02}*  {len(series.commits):2} patches  {series.subject}")
+    for number, series in enumerate(plan, 1):
+        say(f"{number:02}*  {len(series.commits):2} for {series.tree or '-':12}  {series.subject}")
     say(f"They apply to Linux {version} with git am, and pass checkpatch. None is signed off.")
     return 0

@@ -1,29 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Compiles what the series touch, after each of their patches."""
+"""Compiles what the series touch, after each patch, on the base that its series names."""
 
-import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from lab import kconfig, selftests, series_plan
+from lab import kconfig, selftests, stack
 from lab.errors import LabError
 from lab.kernel import Build
 from lab.ktap import Result
 from lab.overlay import Overlay
 from lab.paths import REPO, locked
 from lab.process import step
-from lab.series_plan import RULES, Commit
 from lab.source import Source
+from lab.stack import Series
 from lab.workshop import Workshop
 
-#: By language. With Rust, kbuild compiles rust/ before any of them.
-DIRECTORIES = {
-    "c": ("net/smc/", "drivers/infiniband/sw/"),
-    "rust": ("drivers/infiniband/", "samples/rust/"),
+#: By language, what to compile, and the paths on which that depends.
+TARGETS = {
+    "c": {
+        "net/smc/": ("net/smc/", "include/"),
+        "drivers/infiniband/sw/": ("drivers/infiniband/sw/",),
+    },
+    "rust": {
+        "rust/": ("rust/",),
+        "samples/rust/": ("rust/", "samples/rust/"),
+        "drivers/infiniband/sw/": ("rust/", "drivers/infiniband/"),
+        "drivers/infiniband/ulp/": ("rust/", "drivers/infiniband/"),
+        "net/smc/": ("rust/", "net/smc/", "include/"),
+    },
 }
-#: Until this option exists, net/smc is the same with Rust as without.
-LAYER = "CONFIG_SMC_WR_RUST"
 
 
 def _options(overlay: Overlay) -> set[str]:
@@ -42,17 +49,36 @@ def fragments(wanted: str, language: str, state: Overlay, whole: Overlay) -> str
     )
 
 
-def _touches(commit: Commit, directories: str | tuple[str, ...]) -> bool:
-    names = (*commit.change.files, *commit.change.patched_paths())
-    return any(name.startswith(directories) for name in names)
+def _touches(change: Overlay, paths: str | tuple[str, ...]) -> bool:
+    return any(name.startswith(paths) for name in (*change.files, *change.patched_paths()))
 
 
-def _targets(commit: Commit, state: Overlay, language: str) -> tuple[str, ...]:
-    """What to compile after a commit, which is nothing if that cannot have changed."""
-    has_layer = language == "rust" and LAYER in _options(state)
-    targets = (*DIRECTORIES[language], *(["net/smc/"] if has_layer else []))
-    inputs = (*targets, "include/", *(["rust/"] if language == "rust" else []))
-    return targets if _touches(commit, inputs) else ()
+def _targets(change: Overlay, state: Overlay, language: str) -> list[str]:
+    """What a change can have broken. New files alone break nothing: no Makefile names them yet."""
+    crates = [name for name in state.files if name.endswith(".rs")]
+    return [
+        target
+        for target, inputs in TARGETS[language].items()
+        if change.patches
+        and _touches(change, inputs)
+        # A directory without Rust of ours is the same as in the other language.
+        and (language == "c" or any(name.startswith(target) for name in crates))
+    ]
+
+
+def steps(plan: Sequence[Series], language: str) -> Iterator[tuple[str, Overlay, list[str]]]:
+    """Each commit that needs compiling: its subject, the tree after it, and what to compile."""
+    for series in plan:
+        commits = [commit for under in series.base for commit in under.commits]
+        for commit in series.commits:
+            commits.append(commit)
+            state = stack.total(commits)
+            targets = _targets(commit.change, state, language)
+            built = language == "c" and f"{selftests.DIRECTORY}/Makefile" in state.files
+            if built and _touches(commit.change, selftests.DIRECTORY):
+                targets.append(selftests.DIRECTORY)
+            if targets:
+                yield commit.subject, state, targets
 
 
 def _install_selftests(source: Source) -> None:
@@ -66,41 +92,27 @@ def _install_selftests(source: Source) -> None:
         ],
         cwd=source.tree.root / selftests.DIRECTORY,
         log=source.home / "logs/selftests.log",
-        remedy=f"in {RULES}, add each file no later than the Makefile's lines for it",
+        remedy="add each file no later than the Makefile",
     )
-
-
-def _compile_each(workshop: Workshop, language: str) -> list[Result]:
-    plan = series_plan.plan(workshop.overlay, (REPO / RULES).read_text())
-    # A tree of its own, or every other build would find its sources changed.
-    source = Source(
-        workshop.source.home / "series", workshop.source.origin, workshop.source.identity
-    )
-    states: Iterable[tuple[Commit, Overlay]] = plan.states()
-    if language == "rust":
-        states = itertools.dropwhile(lambda state: not _touches(state[0], "rust/"), states)
-    results: list[Result] = []
-    for commit, state in states:
-        targets = _targets(commit, state, language)
-        tested = language == "c" and _touches(commit, selftests.DIRECTORY)
-        if not targets and not tested:
-            continue
-        config = fragments(workshop.fragments["fast"], language, state, plan.exported)
-        build = Build(source, workshop.toolchain, state, language, config)
-        try:
-            with build.configured():
-                if targets:
-                    build.make(f"Compiling after '{commit.subject}'", *targets)
-                if tested:
-                    _install_selftests(source)
-        except LabError as error:
-            return [*results, Result(commit.subject, False, str(error))]
-        results.append(Result(commit.subject, True))
-    return results
 
 
 def suite(workshop: Workshop, language: str) -> list[Result]:
     """One result for each patch, up to the first after which something does not compile."""
-    # The languages share a tree: if they took turns, each would undo the other's patches.
+    # A tree of its own, or every other build would find its sources changed.
+    source = replace(workshop.source, home=workshop.source.home / "series")
+    results: list[Result] = []
+    # The languages share that tree: if they took turns, each would undo the other's patches.
     with locked("series"):
-        return _compile_each(workshop, language)
+        for subject, state, targets in steps(stack.plan(REPO), language):
+            config = fragments(workshop.fragments["fast"], language, state, workshop.overlay)
+            build = Build(source, workshop.toolchain, state, language, config)
+            try:
+                with build.configured():
+                    if kernel := [name for name in targets if name != selftests.DIRECTORY]:
+                        build.make(f"Compiling after '{subject}'", *kernel)
+                    if selftests.DIRECTORY in targets:
+                        _install_selftests(source)
+            except LabError as error:
+                return [*results, Result(subject, False, str(error))]
+            results.append(Result(subject, True))
+    return results

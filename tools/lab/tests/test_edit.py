@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """make edit and make refresh."""
 
-from lab import git
+from lab import git, stack
 from lab.edit import Editor
 from lab.overlay import Overlay
 from lab.tests.support import LabTest, described, kernel_files, snapshot, write
@@ -67,6 +67,20 @@ class Edit(LabTest):
         names = ["0100-first", "0101-net-smc-add-c", "0102-second", "0200-third"]
         self.assertEqual(list(Overlay.read(self.repo).patches), [f"{n}.patch" for n in names])
         self.assertEqual(self.rendered("net/smc/c.c"), b"new\n")
+
+    def test_a_cover_letter_and_a_list_of_our_files_are_empty_commits(self):
+        self.git.commit("A layer\n\nWhy.\n\nSeries: layer\n\nPatch: 0300")
+        self.git.commit("add it\n\nWhy.\n\nAdds: net/*")
+        self.assertEqual(self.editor.refresh(), ["0300-00-cover-letter.txt", "0300-add-it.txt"])
+        self.pull()
+        self.edit()
+        self.assertEqual(self.git.run("log", "--format=%s", "-3"), "new\nadd it\nA layer")
+        self.assertEqual(self.git.run("diff", "@~3", "@^"), "")
+        self.editor.refresh()
+        self.assertIn(b"\nAdds: net/*\n---\n", stack.read(self.repo)["0300-add-it.txt"])
+        self.change({"net/smc/b.c": "text\n"}, "More\n\nWhy.\n\nSeries: more")
+        with self.fails("is a cover letter, and may change no file"):
+            self.editor.refresh()
 
     def test_a_dropped_commit_loses_its_patch(self):
         self.git.run("reset", "--hard", "@^")
