@@ -80,9 +80,9 @@ class Outcome:
         if broken := re.search(r"hip09 in .*: broken rule: .*", self._text("qemu.log")):
             return LabError(f"the model reported: {broken[0]}", remedy, self._text("qemu.log"))
         if self.timed_out is not None:
+            silence = "it gave no result for" if self.ready else "it had not booted after"
             return LabError(
-                f"the guest hung: it had not {'finished' if self.ready else 'booted'} "
-                f"after {self.timed_out} s",
+                f"the guest hung: {silence} {self.timed_out} s",
                 f"{remedy}; raise TIMEOUT if it was only slow",
                 report or tail(log),
             )
@@ -128,6 +128,8 @@ class Guest:
     accelerator: str = "auto"
     share: Path | None = None
     timeout: int = DEFAULT_TIMEOUT
+    #: A line of output that matches this starts the timeout afresh.
+    sign_of_life: re.Pattern[str] | None = None
     #: More of the environment of init and the command.
     settings: Mapping[str, str] = field(default_factory=dict)
     #: One end of a socket pair, which becomes eth0. Another guest has the other end.
@@ -239,11 +241,19 @@ class Guest:
     ) -> Outcome:
         outcome, start = Outcome(directory), time.monotonic()
         interactive = self.command is None
+
+        def notice(line: str) -> None:
+            nonlocal start
+            if self.sign_of_life and self.sign_of_life.match(line):
+                start = time.monotonic()
+
+        notice_lines = each_line(notice)
         with (directory / "output.log").open("rb") as output:
             while True:
                 ended = has_ended(child)
                 if news := output.read():
                     on_output(news)
+                    notice_lines(news)
                 if ended:
                     return outcome
                 if interactive and outcome.ready and outcome.status is None:

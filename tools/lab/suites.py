@@ -14,7 +14,8 @@ from lab.options import HNS_ROCE
 from lab.process import say
 from lab.workshop import Workshop
 
-SUITE_TIMEOUT = 1800
+#: How long a guest may take from one result to the next.
+CASE_TIMEOUT = 1800
 #: KUnit has a suite of its own, and would run again at each reload of a module.
 NO_KUNIT = "kunit.enable=0"
 PERF = Path("/usr/bin/perf")
@@ -59,7 +60,8 @@ def run_programs(suite: str, guest: Guest, programs: Sequence[tuple[str, str]]) 
         guest,
         command=script_for(programs),
         settings={"SMC_LAYER": "c" if guest.stock else guest.layer, **guest.settings},
-        timeout=SUITE_TIMEOUT,
+        timeout=max(guest.timeout, CASE_TIMEOUT),
+        sign_of_life=ktap.RESULT,
     )
     return results_of(guest.run(each_line(progress)))
 
@@ -112,7 +114,7 @@ def kunit(workshop: Workshop) -> list[Result]:
     # The tests' lock classes must not clash with those of a link, whose timer fires in 2.5 s.
     load += " && smc_traffic pair $SERVER_ADDR && sleep 3"
     command = f"{load} && for suite in {KUNIT_RESULTS}/*; do {reports} done"
-    results = results_of(replace(guest, command=command, timeout=SUITE_TIMEOUT).run())
+    results = results_of(replace(guest, command=command, timeout=CASE_TIMEOUT).run())
     return fold_upstream_doctests(results, workshop.overlay.doctest_prefixes())
 
 

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Whatever decides between pass and fail must be able to say fail."""
 
+from pathlib import Path
+from unittest import mock
+
 from lab import demo, kernel_log, ktap, lints, suites
-from lab.guest import Outcome
+from lab.guest import Guest, Outcome
 from lab.kernel import DOCTESTS
 from lab.ktap import Result
 from lab.overlay import File, Overlay
@@ -100,6 +103,31 @@ class Guests(LabTest):
         output = "== start a\n1..1\nok 1 x\n\n== exit 0\n== start b\n1..1\nok 1 y\n"
         outcome = Outcome(write(self.scratch, HEALTHY | {"output.log": output}))
         self.assertEqual(verdicts(suites.results_of(outcome)), [True, True, False, True])
+
+    def watch(self, *lines):
+        """The verdicts on a guest that takes two thirds of the limit for each line."""
+        directory = write(self.scratch, HEALTHY | {"output.log": "== start a\n1..2\n"})
+        pending, clock = [*lines, "== exit 0"], mock.Mock(return_value=0)
+
+        def has_ended(_):
+            clock.return_value += suites.CASE_TIMEOUT * 2 // 3
+            with (directory / "output.log").open("a") as output:
+                print(pending.pop(0), file=output)
+            return not pending
+
+        with (
+            mock.patch("lab.guest.has_ended", has_ended),
+            mock.patch("lab.guest.time", monotonic=clock),
+            mock.patch("lab.guest._ask_for_blocked_tasks"),
+            mock.patch.object(Guest, "run", lambda self, on: self._watch(None, directory, on)),
+        ):
+            return suites.run_programs("t", Guest(None, Path(), "rust", None), [])
+
+    def test_a_guest_hangs_only_when_results_stop(self):
+        self.assertEqual(verdicts(self.watch("ok 1 x", "ok 2 y")), [True] * 3)
+        health = self.watch("ok 1 x", "# chatter", "# chatter", "ok 2 y")[-1]
+        self.assertFalse(health.passed)
+        self.assertIn("the guest hung: it gave no result for 1800 s", health.detail)
 
     def test_a_guest_that_ran_nothing_fails(self):
         self.assertIn(False, verdicts(suites.results_of(Outcome(write(self.scratch, HEALTHY)))))
