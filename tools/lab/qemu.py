@@ -19,6 +19,8 @@ KERNEL_ARGUMENTS = (
     "oops=panic panic=-1",
     # A busy host must not look like a broken timer.
     "no_timer_check tsc=reliable",
+    # QEMU 7 translates a program anew for each address that it is loaded at.
+    "norandmaps",
 )
 #: Bounce all DMA, with 256 MiB of room: enough for both ends of 300 connections.
 FORCE_SWIOTLB = "swiotlb=131072,force swiotlb=track_hiwater"
