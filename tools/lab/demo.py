@@ -22,7 +22,7 @@ def _counter_lines(facts: list[tuple[str, str]]) -> list[str]:
         if name.startswith("counter_"):
             total[name.removeprefix("counter_")] += int(value)
     if not total["send_requests"] or not total["recv_completions"]:
-        raise LabError("the Rust layer counted no traffic", "read /sys/kernel/debug/smc_wr")
+        raise LabError("the Rust layer counted no traffic", "report this as a bug")
     errors = sum(count for name, count in total.items() if "error" in name)
     return [
         f"Counters:     {total['send_requests']:,} sends and {total['write_requests']:,} RDMA "

@@ -32,7 +32,7 @@ from lab.workshop import COMMON_OPTIONS, Workshop
 FLAVOUR = "distro"
 KEPT = 2
 #: Beside Debian's essential packages.
-INSTALLED = ("iproute2", "kmod", "mount", "redis-server", "systemd-sysv", "udev")
+INSTALLED = ("iproute2", "kmod", "libmnl0", "mount", "redis-server", "systemd-sysv", "udev")
 #: The guest installs neither, and compressing the symbols takes long.
 PROFILES = ("pkg.linux-upstream.nokerneldbg", "pkg.linux-upstream.nokernelheaders")
 KERNEL_ARGUMENTS = (

@@ -23,7 +23,7 @@ RUST_PACKAGES = ("rustc-web", "rust-web-src", "rust-web-clippy", "rustfmt-web", 
 BUILD_PACKAGES = (
     *("bc", "bison", "flex", "gcc", "libc6-dev", "libelf-dev", "libssl-dev", "patch", "perl"),
     *("ca-certificates", "debian-archive-keyring", "git", "rsync", "xz-utils"),
-    *("pkg-config", "zlib1g-dev"),
+    *("libmnl-dev", "pkg-config", "zlib1g-dev"),
 )
 GUEST_PACKAGES = ("busybox-static", "iproute2", "kmod", "redis-tools")
 QEMU_PACKAGES = ("qemu-system-x86", "qemu-system-common", "qemu-system-data")

@@ -16,7 +16,8 @@ BUILDS_KEPT = 16
 
 def build(source: Source, overlay: Overlay) -> Path:
     """The installed selftests, which are built unless the cache has them."""
-    files = {n: file for n, file in overlay.files.items() if n.startswith(f"{DIRECTORY}/")}
+    inputs = (f"{DIRECTORY}/", "include/uapi/")
+    files = {name: file for name, file in overlay.files.items() if name.startswith(inputs)}
     builds = paths.cache() / "selftests"
     installed = builds / paths.digest(source.identity, repr(files))
     if paths.reuse(installed):

@@ -3,7 +3,14 @@
 # Where lib.mk is, for builds outside a kernel tree.
 KSFT_DIR ?= ../..
 
-CFLAGS += -O2 -Wall -Wextra -Wno-unused-parameter $(KHDR_INCLUDES)
+HOSTPKG_CONFIG := pkg-config
+MNL_CFLAGS := $(shell $(HOSTPKG_CONFIG) --cflags libmnl 2>/dev/null)
+MNL_LDLIBS := $(shell $(HOSTPKG_CONFIG) --libs libmnl 2>/dev/null || echo -lmnl)
+
+CFLAGS += -O2 -Wall -Wextra -Wno-unused-parameter $(KHDR_INCLUDES) $(MNL_CFLAGS)
+# The system's headers may lack smc_wr.h.
+CFLAGS += -idirafter ../../../../../include/uapi
+LDLIBS += $(MNL_LDLIBS)
 
 TEST_PROGS_EXTENDED := \
 	smc_peer.sh \

@@ -8,7 +8,7 @@ path. The first also needs Redis, and the others the Rust layer and the test
 device.
 
   smc_tool_commands.sh  setup, doctor and run; either layer, and none
-  smc_tool_monitor.sh   stat, top and steer against debugfs; namespaces
+  smc_tool_monitor.sh   stat, top and steer against smc_ctl; namespaces
   smc_tool_trace.sh     each tracepoint against its counter; needs perf
   smc_tool_services.sh  signals, --exec, the configuration file, and drop-ins
                         with a stand-in for systemctl; writes under /etc

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# Judges the Rust layer's counters after traffic. Input: "before name value" and
-# "name value" lines, of any number of devices. The variable "scope" is one of:
+# Judges the Rust layer's counters after traffic. Input: what "smc_ctl wr devices"
+# said before, the word "now", and what it says now. The variable "scope" is one of:
 #   local   both ends are on this machine, and nothing went wrong
 #   peer    one end is, and nothing went wrong
 #   faulty  a link was taken away, so verbs and requests may have failed
@@ -19,8 +19,17 @@ function at_most(name, limit, limit_name)
 	expect(now[name] <= limit, name " " now[name] " exceeds " limit_name " " limit)
 }
 
-$1 == "before" { before[$2] += $3 }
-NF == 2 { now[$1] += $2 }
+$0 == "now" { is_now = 1 }
+
+{
+	for (i = 1; i <= NF; i++) {
+		split($i, word, "=")
+		if (is_now)
+			now[word[1]] += word[2]
+		else
+			before[word[1]] += word[2]
+	}
+}
 
 END {
 	count = split("send_requests write_requests send_doorbells send_completions " \

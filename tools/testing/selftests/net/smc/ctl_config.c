@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The tables of EIDs, pnetids and peers. Deleting what is not there succeeds. */
+/* The tables of EIDs and pnetids. Deleting what is not there succeeds. */
 
 #include <err.h>
 #include <errno.h>
@@ -11,31 +11,27 @@
 #include "netlink.h"
 #include "parse.h"
 
-/* Of <linux/smc_wr.h>, which only a kernel with the Rust layer has */
-#define PEER_DEL 5
-
-static void submit(struct nl_request *req, int harmless, const char *kind, const char *name)
+void ctl_submit(struct nlmsghdr *request, int harmless, const char *kind, const char *name)
 {
-	int status = nl_talk(NETLINK_GENERIC, req, NULL, NULL);
-
-	if (status && status != -harmless)
-		errx(1, "%s '%s': %s", kind, name, strerror(-status));
+	errno = nl_talk(NETLINK_GENERIC, request, NULL, NULL);
+	if (errno && errno != harmless)
+		err(1, "%s '%s'", kind, name);
 }
 
 static void change_eid(uint8_t cmd, int harmless, const char *name)
 {
 	const char *allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-";
 	char padded[SMC_MAX_EID_LEN + 1];
-	struct nl_request req;
+	struct nlmsghdr *req;
 
 	if (strlen(name) > SMC_MAX_EID_LEN || name[strspn(name, allowed)])
 		errx(EXIT_USAGE, "an EID is up to %d of A-Z, 0-9, '.' and '-', not '%s'",
 		     SMC_MAX_EID_LEN, name);
 	snprintf(padded, sizeof(padded), "%-*s", SMC_MAX_EID_LEN, name);
 
-	genl_start(&req, SMC_GENL_FAMILY_NAME, cmd, 0);
-	nl_put_string(&req, SMC_NLA_EID_TABLE_ENTRY, padded);
-	submit(&req, harmless, "EID", name);
+	req = genl_start(SMC_GENL_FAMILY_NAME, cmd, 0);
+	nl_put_string(req, SMC_NLA_EID_TABLE_ENTRY, padded);
+	ctl_submit(req, harmless, "EID", name);
 }
 
 void ctl_eid_add(char **args)
@@ -51,31 +47,22 @@ void ctl_eid_del(char **args)
 void ctl_pnet_add(char **args)
 {
 	int is_eth = !strcmp(args[1], "eth");
-	struct nl_request req;
+	struct nlmsghdr *req;
 
 	if (!is_eth && strcmp(args[1], "ib"))
 		errx(EXIT_USAGE, "a device is 'eth' or 'ib', not '%s'", args[1]);
 
-	genl_start(&req, SMCR_GENL_FAMILY_NAME, SMC_PNETID_ADD, 0);
-	nl_put_string(&req, SMC_PNETID_NAME, args[0]);
-	nl_put_string(&req, is_eth ? SMC_PNETID_ETHNAME : SMC_PNETID_IBNAME, args[2]);
+	req = genl_start(SMCR_GENL_FAMILY_NAME, SMC_PNETID_ADD, 0);
+	nl_put_string(req, SMC_PNETID_NAME, args[0]);
+	nl_put_string(req, is_eth ? SMC_PNETID_ETHNAME : SMC_PNETID_IBNAME, args[2]);
 	/* EEXIST may mean another pnetid, or an RDMA name outside the initial namespace. */
-	submit(&req, 0, "pnetid for", args[2]);
+	ctl_submit(req, 0, "pnetid for", args[2]);
 }
 
 void ctl_pnet_del(char **args)
 {
-	struct nl_request req;
+	struct nlmsghdr *req = genl_start(SMCR_GENL_FAMILY_NAME, SMC_PNETID_DEL, 0);
 
-	genl_start(&req, SMCR_GENL_FAMILY_NAME, SMC_PNETID_DEL, 0);
-	nl_put_string(&req, SMC_PNETID_NAME, args[0]);
-	submit(&req, ENOENT, "pnetid", args[0]);
-}
-
-void ctl_forget(char **args)
-{
-	struct nl_request req;
-
-	genl_start(&req, "smc_wr", PEER_DEL, 0);
-	submit(&req, 0, "forgetting", "all peers");
+	nl_put_string(req, SMC_PNETID_NAME, args[0]);
+	ctl_submit(req, ENOENT, "pnetid", args[0]);
 }

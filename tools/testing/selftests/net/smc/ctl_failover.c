@@ -2,7 +2,6 @@
 /* Fails links of the test device. A script would spend most of the time starting programs. */
 
 #include <err.h>
-#include <linux/genetlink.h>
 #include <linux/smc.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -29,26 +28,26 @@ struct survey {
 	unsigned int count;
 };
 
-static void note_link(const struct nlmsghdr *reply, void *arg)
+static int note_link(const struct nlmsghdr *reply, void *arg)
 {
-	struct nl_attrs attrs = nl_attrs_after(reply, GENL_HDRLEN);
-	struct nl_attrs group = nl_find(attrs, SMC_GEN_LGR_SMCR);
-	struct nl_attrs link = nl_find(attrs, SMC_GEN_LINK_SMCR);
+	const struct nlattr *group = genl_find(reply, SMC_GEN_LGR_SMCR);
+	const struct nlattr *link = genl_find(reply, SMC_GEN_LINK_SMCR);
 	struct survey *seen = arg;
 
-	if (group.data) {
+	if (group) {
 		seen->group = nl_uint(group, SMC_NLA_LGR_R_ID);
 		seen->groups++;
 		seen->changing |= nl_uint(group, SMC_NLA_LGR_R_TYPE) != GROUP_SYMMETRIC;
 	}
-	if (!link.data)
-		return;
+	if (!link)
+		return MNL_CB_OK;
 	seen->active += nl_uint(link, SMC_NLA_LINK_STATE) == LINK_ACTIVE;
 	if (strcmp(nl_string(link, SMC_NLA_LINK_IB_DEV), seen->device))
-		return;
+		return MNL_CB_OK;
 	if (seen->count == ARRAY_SIZE(seen->links))
 		errx(1, "%s has more than %u links", seen->device, seen->count);
 	seen->links[seen->count++] = seen->group << 8 | nl_uint(link, SMC_NLA_LINK_ID);
+	return MNL_CB_OK;
 }
 
 static bool share_a_link(const struct survey *a, const struct survey *b)
@@ -66,7 +65,7 @@ static struct survey await_links(const char *device, const struct survey *old, u
 	for (int polls = 0; polls < PATIENCE_POLLS; polls++) {
 		struct survey seen = { .device = device };
 
-		ctl_dump(SMC_NETLINK_GET_LINK_SMCR, note_link, &seen);
+		genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_LINK_SMCR, note_link, &seen);
 		if (!seen.changing && seen.active == 2 * seen.groups && seen.count &&
 		    !share_a_link(&seen, old))
 			return seen;

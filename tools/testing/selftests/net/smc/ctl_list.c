@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Listings of devices, link groups, links and statistics. */
 
-#include <err.h>
-#include <linux/genetlink.h>
 #include <linux/smc.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "ctl.h"
 #include "kselftest.h"
@@ -26,105 +23,94 @@ static const char *lookup(const char * const *names, size_t count, unsigned long
 
 #define NAME_OF(names, attrs, type) lookup(names, ARRAY_SIZE(names), nl_uint(attrs, type))
 
-void ctl_dump(uint8_t cmd, nl_reply_fn *on_reply, void *arg)
+static int print_device(const struct nlmsghdr *reply, void *arg)
 {
-	struct nl_request req;
-	int status;
-
-	genl_start(&req, SMC_GENL_FAMILY_NAME, cmd, NLM_F_DUMP);
-	status = nl_talk(NETLINK_GENERIC, &req, on_reply, arg);
-	if (status)
-		errx(1, "cannot list: %s", strerror(-status));
-}
-
-static struct nl_attrs nest(const struct nlmsghdr *reply, uint16_t type)
-{
-	return nl_find(nl_attrs_after(reply, GENL_HDRLEN), type);
-}
-
-static void print_device(const struct nlmsghdr *reply, void *arg)
-{
-	struct nl_attrs device = nest(reply, SMC_GEN_DEV_SMCR);
-	struct nl_attrs port = nl_find(device, SMC_NLA_DEV_PORT);
+	const struct nlattr *device = genl_find(reply, SMC_GEN_DEV_SMCR);
+	const struct nlattr *port = nl_find(device, SMC_NLA_DEV_PORT);
 
 	printf("device=%s state=%s links=%llu pnetid=%s\n",
 	       nl_string(device, SMC_NLA_DEV_IB_NAME),
 	       nl_uint(port, SMC_NLA_DEV_PORT_STATE) ? "active" : "inactive",
 	       nl_uint(port, SMC_NLA_DEV_PORT_LNK_CNT),
 	       nl_string(port, SMC_NLA_DEV_PORT_PNETID));
+	return MNL_CB_OK;
 }
 
 void ctl_devices(char **args)
 {
-	ctl_dump(SMC_NETLINK_GET_DEV_SMCR, print_device, NULL);
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_DEV_SMCR, print_device, NULL);
 }
 
-static void print_group(const struct nlmsghdr *reply, void *arg)
+static int print_group(const struct nlmsghdr *reply, void *arg)
 {
-	struct nl_attrs group = nest(reply, SMC_GEN_LGR_SMCR);
-	struct nl_attrs v2 = nl_find(group, SMC_NLA_LGR_R_V2_COMMON);
+	const struct nlattr *group = genl_find(reply, SMC_GEN_LGR_SMCR);
+	const struct nlattr *v2 = nl_find(group, SMC_NLA_LGR_R_V2_COMMON);
 
 	printf("group=%08llx role=%s type=%s version=%llu conns=%llu buffers=%s pnetid=%s\n",
 	       nl_uint(group, SMC_NLA_LGR_R_ID),
 	       NAME_OF(roles, group, SMC_NLA_LGR_R_ROLE),
 	       NAME_OF(group_types, group, SMC_NLA_LGR_R_TYPE),
-	       v2.data ? nl_uint(v2, SMC_NLA_LGR_V2_VER) : 1,
+	       v2 ? nl_uint(v2, SMC_NLA_LGR_V2_VER) : 1,
 	       nl_uint(group, SMC_NLA_LGR_R_CONNS_NUM),
 	       NAME_OF(buffer_types, group, SMC_NLA_LGR_R_BUF_TYPE),
 	       nl_string(group, SMC_NLA_LGR_R_PNETID));
+	return MNL_CB_OK;
 }
 
-static void print_smcd_group(const struct nlmsghdr *reply, void *arg)
+static int print_smcd_group(const struct nlmsghdr *reply, void *arg)
 {
-	struct nl_attrs group = nest(reply, SMC_GEN_LGR_SMCD);
+	const struct nlattr *group = genl_find(reply, SMC_GEN_LGR_SMCD);
 
 	printf("group=%08llx conns=%llu mode=SMC-D\n", nl_uint(group, SMC_NLA_LGR_D_ID),
 	       nl_uint(group, SMC_NLA_LGR_D_CONNS_NUM));
+	return MNL_CB_OK;
 }
 
 void ctl_groups(char **args)
 {
-	ctl_dump(SMC_NETLINK_GET_LGR_SMCR, print_group, NULL);
-	ctl_dump(SMC_NETLINK_GET_LGR_SMCD, print_smcd_group, NULL);
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_LGR_SMCR, print_group, NULL);
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_LGR_SMCD, print_smcd_group, NULL);
 }
 
 /* Each group comes in a message of its own, before those of its links. */
-static void print_link(const struct nlmsghdr *reply, void *arg)
+static int print_link(const struct nlmsghdr *reply, void *arg)
 {
-	struct nl_attrs group = nest(reply, SMC_GEN_LGR_SMCR);
-	struct nl_attrs link = nest(reply, SMC_GEN_LINK_SMCR);
+	const struct nlattr *group = genl_find(reply, SMC_GEN_LGR_SMCR);
+	const struct nlattr *link = genl_find(reply, SMC_GEN_LINK_SMCR);
 	unsigned long long *group_id = arg;
 
-	if (group.data)
+	if (group)
 		*group_id = nl_uint(group, SMC_NLA_LGR_R_ID);
-	if (link.data)
+	if (link)
 		printf("group=%08llx link=%llu device=%s state=%s conns=%llu\n", *group_id,
 		       nl_uint(link, SMC_NLA_LINK_ID),
 		       nl_string(link, SMC_NLA_LINK_IB_DEV),
 		       NAME_OF(link_states, link, SMC_NLA_LINK_STATE),
 		       nl_uint(link, SMC_NLA_LINK_CONN_CNT));
+	return MNL_CB_OK;
 }
 
 void ctl_links(char **args)
 {
 	unsigned long long group_id = 0;
 
-	ctl_dump(SMC_NETLINK_GET_LINK_SMCR, print_link, &group_id);
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_LINK_SMCR, print_link, &group_id);
 }
 
-static void add_fallbacks(const struct nlmsghdr *reply, void *arg)
+static int add_fallbacks(const struct nlmsghdr *reply, void *arg)
 {
-	struct nl_attrs stats = nest(reply, SMC_GEN_FBACK_STATS);
+	const struct nlattr *stats = genl_find(reply, SMC_GEN_FBACK_STATS);
 	unsigned long long *fallbacks = arg;
 
 	/* Only the first message has the totals. */
 	*fallbacks += nl_uint(stats, SMC_NLA_FBACK_STATS_SRV_CNT) +
 		      nl_uint(stats, SMC_NLA_FBACK_STATS_CLNT_CNT);
+	return MNL_CB_OK;
 }
 
-static void print_stats(const struct nlmsghdr *reply, void *fallbacks)
+static int print_stats(const struct nlmsghdr *reply, void *fallbacks)
 {
-	struct nl_attrs smcr = nl_find(nest(reply, SMC_GEN_STATS), SMC_NLA_STATS_SMCR_TECH);
+	const struct nlattr *smcr = nl_find(genl_find(reply, SMC_GEN_STATS), SMC_NLA_STATS_SMCR_TECH);
 
 	printf("smcr_connections=%llu fallbacks=%llu tx_bytes=%llu rx_bytes=%llu\n",
 	       nl_uint(smcr, SMC_NLA_STATS_T_CLNT_V1_SUCC) +
@@ -134,12 +120,13 @@ static void print_stats(const struct nlmsghdr *reply, void *fallbacks)
 	       *(unsigned long long *)fallbacks,
 	       nl_uint(smcr, SMC_NLA_STATS_T_TX_BYTES),
 	       nl_uint(smcr, SMC_NLA_STATS_T_RX_BYTES));
+	return MNL_CB_OK;
 }
 
 void ctl_stats(char **args)
 {
 	unsigned long long fallbacks = 0;
 
-	ctl_dump(SMC_NETLINK_GET_FBACK_STATS, add_fallbacks, &fallbacks);
-	ctl_dump(SMC_NETLINK_GET_STATS, print_stats, &fallbacks);
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_FBACK_STATS, add_fallbacks, &fallbacks);
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_STATS, print_stats, &fallbacks);
 }

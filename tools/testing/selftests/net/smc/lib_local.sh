@@ -125,8 +125,7 @@ share_receives()
 case_teardown()
 {
 	unwire
-	for path in "$COUNTERS_DIR"/*_[cs][01]; do
-		[ ! -e "$path" ] || die "$path outlives its device"
-	done
+	[ "$layer" = c ] || [ -z "$(gauges devices vectors)" ] ||
+		die "the layer still has devices: $(smc_ctl wr devices)"
 	[ "$links_at_start" = 0 ] || wire_up "$links_at_start"
 }

@@ -15,7 +15,7 @@ reload()
 	wait_for "the sockets to release the module" is_unused
 	rmmod smc
 	[ ! -d /sys/module/smc ] || die "smc is still loaded"
-	[ ! -d "$COUNTERS_DIR" ] || die "$COUNTERS_DIR outlives the module"
+	must_fail "no netlink family" smc_ctl wr devices
 	log_excuse "$PEER_WENT_FIRST"
 
 	load_modules

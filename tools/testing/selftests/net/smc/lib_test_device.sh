@@ -104,14 +104,14 @@ fail_and_clear()
 # measure COMMAND...: for rise.
 measure()
 {
-	cat "$COUNTERS_DIR/$(device_name s0)/counters" >"${scratch:?}/before"
+	counters_of devices s0 >"${scratch:?}/before"
 	"$@"
 }
 
 # rise NAME: of the server's counter, since measure.
 rise()
 {
-	echo $(($(gauges counters "$1" s0) - $(sed -n "s/^$1 //p" "$scratch/before")))
+	echo $(($(gauges devices "$1" s0) - $(sed -n "s/^$1 //p" "$scratch/before")))
 }
 
 # rose NAME OPERATOR NUMBER

@@ -1,137 +1,142 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Just enough netlink that the tests need no library besides libc. */
+/* Requests and their replies, through libmnl. */
 
 #include <err.h>
+#include <errno.h>
 #include <linux/genetlink.h>
-#include <stdbool.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "netlink.h"
 
-static void nl_append(struct nl_request *req, const void *data, size_t len)
+#define REQUEST_SIZE	2048
+#define REPLY_SIZE	32768
+
+/* libmnl would overlook the error that ends a dump. */
+static int read_status(const struct nlmsghdr *reply, void *arg)
 {
-	if (req->hdr.nlmsg_len + NLMSG_ALIGN(len) > sizeof(*req))
-		errx(1, "an argument is too long");
-	memcpy((char *)req + req->hdr.nlmsg_len, data, len);
-	req->hdr.nlmsg_len += NLMSG_ALIGN(len);
+	errno = -*(int *)mnl_nlmsg_get_payload(reply);
+	return errno ? MNL_CB_ERROR : MNL_CB_STOP;
 }
 
-void nl_start(struct nl_request *req, uint16_t type, uint16_t flags, const void *head, size_t len)
+int nl_talk(int bus, struct nlmsghdr *request, mnl_cb_t on_reply, void *arg)
 {
-	memset(req, 0, sizeof(*req));
-	req->hdr.nlmsg_len = NLMSG_HDRLEN;
-	req->hdr.nlmsg_type = type;
-	req->hdr.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
-	nl_append(req, head, len);
-}
+	mnl_cb_t endings[] = { [NLMSG_ERROR] = read_status, [NLMSG_DONE] = read_status };
+	struct mnl_socket *sock = mnl_socket_open2(bus, SOCK_CLOEXEC);
+	struct nlmsghdr buf[REPLY_SIZE / sizeof(struct nlmsghdr)];
+	int status;
 
-void nl_put_string(struct nl_request *req, uint16_t type, const char *value)
-{
-	size_t len = strlen(value) + 1;
-	struct nlattr attr = { .nla_len = NLA_HDRLEN + len, .nla_type = type };
-
-	nl_append(req, &attr, sizeof(attr));
-	nl_append(req, value, len);
-}
-
-int nl_talk(int protocol, struct nl_request *req, nl_reply_fn *on_reply, void *arg)
-{
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
-	struct nlmsghdr buf[32768 / sizeof(struct nlmsghdr)];
-	bool done = false;
-	int status = 0;
-
-	if (fd < 0 || send(fd, req, req->hdr.nlmsg_len, 0) < 0)
+	if (!sock || mnl_socket_sendto(sock, request, request->nlmsg_len) < 0)
 		err(1, "netlink request");
-
-	while (!done) {
-		ssize_t len = recv(fd, buf, sizeof(buf), 0);
-		struct nlmsghdr *msg;
+	do {
+		ssize_t len = mnl_socket_recvfrom(sock, buf, sizeof(buf));
 
 		if (len < 0)
 			err(1, "netlink reply");
-		for (msg = buf; !done && NLMSG_OK(msg, len); msg = NLMSG_NEXT(msg, len)) {
-			done = msg->nlmsg_type == NLMSG_DONE || msg->nlmsg_type == NLMSG_ERROR;
-			if (done)
-				memcpy(&status, NLMSG_DATA(msg), sizeof(status));
-			else if (on_reply)
-				on_reply(msg, arg);
-		}
-	}
-	close(fd);
+		status = mnl_cb_run2(buf, len, 0, 0, on_reply, arg, endings,
+				     MNL_ARRAY_SIZE(endings));
+	} while (status == MNL_CB_OK);
+	status = status == MNL_CB_ERROR ? errno : 0;
+	mnl_socket_close(sock);
 	return status;
 }
 
-static void read_family_id(const struct nlmsghdr *reply, void *id)
+struct nlmsghdr *nl_start(uint16_t type, uint16_t flags)
 {
-	*(uint16_t *)id = nl_uint(nl_attrs_after(reply, GENL_HDRLEN), CTRL_ATTR_FAMILY_ID);
+	static __thread struct nlmsghdr buf[REQUEST_SIZE / sizeof(struct nlmsghdr)];
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buf);
+
+	request->nlmsg_type = type;
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+	return request;
 }
 
-void genl_start(struct nl_request *req, const char *family, uint8_t cmd, uint16_t flags)
+void nl_put(struct nlmsghdr *request, uint16_t type, size_t len, const void *data)
 {
-	struct genlmsghdr head = { .cmd = CTRL_CMD_GETFAMILY, .version = 1 };
+	if (!mnl_attr_put_check(request, REQUEST_SIZE, type, len, data))
+		errx(1, "an argument is too long");
+}
+
+void nl_put_string(struct nlmsghdr *request, uint16_t type, const char *value)
+{
+	nl_put(request, type, strlen(value) + 1, value);
+}
+
+static struct nlmsghdr *genl_start_by_id(uint16_t id, uint8_t cmd, uint16_t flags)
+{
+	struct nlmsghdr *request = nl_start(id, flags);
+	struct genlmsghdr *head = mnl_nlmsg_put_extra_header(request, sizeof(*head));
+
+	*head = (struct genlmsghdr){ .cmd = cmd, .version = 1 };
+	return request;
+}
+
+static int read_family_id(const struct nlmsghdr *reply, void *id)
+{
+	*(uint16_t *)id = mnl_attr_get_u16(genl_find(reply, CTRL_ATTR_FAMILY_ID));
+	return MNL_CB_OK;
+}
+
+struct nlmsghdr *genl_start(const char *family, uint8_t cmd, uint16_t flags)
+{
+	struct nlmsghdr *request = genl_start_by_id(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, 0);
 	uint16_t id = 0;
 
-	nl_start(req, GENL_ID_CTRL, 0, &head, sizeof(head));
-	nl_put_string(req, CTRL_ATTR_FAMILY_NAME, family);
-	if (nl_talk(NETLINK_GENERIC, req, read_family_id, &id))
-		errx(1, "no netlink family %s: load the smc module", family);
-
-	head.cmd = cmd;
-	nl_start(req, id, flags, &head, sizeof(head));
+	nl_put_string(request, CTRL_ATTR_FAMILY_NAME, family);
+	if (nl_talk(NETLINK_GENERIC, request, read_family_id, &id))
+		errx(1, "no netlink family %s: load the smc module that has it", family);
+	return genl_start_by_id(id, cmd, flags);
 }
 
-struct nl_attrs nl_attrs_after(const struct nlmsghdr *msg, size_t head_len)
+void genl_dump(const char *family, uint8_t cmd, mnl_cb_t on_reply, void *arg)
 {
-	size_t start = NLMSG_SPACE(head_len);
-
-	if (msg->nlmsg_len < start)
-		errx(1, "a netlink reply is too short");
-	return (struct nl_attrs){ (const char *)msg + start, msg->nlmsg_len - start };
+	errno = nl_talk(NETLINK_GENERIC, genl_start(family, cmd, NLM_F_DUMP), on_reply, arg);
+	if (errno)
+		err(1, "cannot list");
 }
 
-struct nl_attrs nl_find(struct nl_attrs attrs, uint16_t type)
+const struct nlattr *genl_find(const struct nlmsghdr *reply, uint16_t type)
 {
-	size_t at = 0;
+	const struct nlattr *attr;
 
-	while (at + NLA_HDRLEN <= attrs.len) {
-		const struct nlattr *attr = (const void *)(attrs.data + at);
-
-		if (attr->nla_len < NLA_HDRLEN || at + attr->nla_len > attrs.len)
-			break;
-		if ((attr->nla_type & NLA_TYPE_MASK) == type)
-			return (struct nl_attrs){ (const char *)(attr + 1),
-						  attr->nla_len - NLA_HDRLEN };
-		at += NLA_ALIGN(attr->nla_len);
-	}
-	return (struct nl_attrs){};
+	mnl_attr_for_each(attr, reply, GENL_HDRLEN)
+		if (mnl_attr_get_type(attr) == type)
+			return attr;
+	return NULL;
 }
 
-unsigned long long nl_uint(struct nl_attrs attrs, uint16_t type)
+const struct nlattr *nl_find(const struct nlattr *nest, uint16_t type)
 {
-	struct nl_attrs value = nl_find(attrs, type);
-	uint64_t wide;
+	const struct nlattr *attr;
 
-	switch (value.len) {
+	if (!nest)
+		return NULL;
+	mnl_attr_for_each_nested(attr, nest)
+		if (mnl_attr_get_type(attr) == type)
+			return attr;
+	return NULL;
+}
+
+unsigned long long nl_uint(const struct nlattr *nest, uint16_t type)
+{
+	const struct nlattr *attr = nl_find(nest, type);
+
+	switch (attr ? mnl_attr_get_payload_len(attr) : 0) {
 	case sizeof(uint8_t):
-		return *(const uint8_t *)value.data;
-	case sizeof(uint16_t):
-		return *(const uint16_t *)value.data;
+		return mnl_attr_get_u8(attr);
 	case sizeof(uint32_t):
-		return *(const uint32_t *)value.data;
+		return mnl_attr_get_u32(attr);
 	case sizeof(uint64_t):
-		memcpy(&wide, value.data, sizeof(wide));
-		return wide;
-	default:
+		return mnl_attr_get_u64(attr);
+	case 0:
 		return 0;
+	default:
+		errx(1, "attribute %u is no number", type);
 	}
 }
 
-const char *nl_string(struct nl_attrs attrs, uint16_t type)
+const char *nl_string(const struct nlattr *nest, uint16_t type)
 {
-	struct nl_attrs value = nl_find(attrs, type);
+	const struct nlattr *attr = nl_find(nest, type);
 
-	return value.len && !value.data[value.len - 1] ? value.data : "";
+	return attr && !mnl_attr_validate(attr, MNL_TYPE_NUL_STRING) ? mnl_attr_get_str(attr) : "";
 }

@@ -2,35 +2,23 @@
 #ifndef SMC_SELFTEST_NETLINK_H
 #define SMC_SELFTEST_NETLINK_H
 
-#include <linux/netlink.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <libmnl/libmnl.h>
 
-struct nl_request {
-	struct nlmsghdr hdr;
-	char payload[256];
-};
+/* Returns 0, or the kernel's errno. */
+int nl_talk(int bus, struct nlmsghdr *request, mnl_cb_t on_reply, void *arg);
 
-/* A run of attributes. A missing nest is an empty run. */
-struct nl_attrs {
-	const char *data;
-	size_t len;
-};
+/* The request is valid until this thread starts another. */
+struct nlmsghdr *nl_start(uint16_t type, uint16_t flags);
+struct nlmsghdr *genl_start(const char *family, uint8_t cmd, uint16_t flags);
+void nl_put(struct nlmsghdr *request, uint16_t type, size_t len, const void *data);
+void nl_put_string(struct nlmsghdr *request, uint16_t type, const char *value);
+/* Exits if it fails. */
+void genl_dump(const char *family, uint8_t cmd, mnl_cb_t on_reply, void *arg);
 
-typedef void nl_reply_fn(const struct nlmsghdr *reply, void *arg);
-
-void nl_start(struct nl_request *req, uint16_t type, uint16_t flags, const void *head, size_t len);
-void nl_put_string(struct nl_request *req, uint16_t type, const char *value);
-/* Returns 0, or the kernel's negative errno. */
-int nl_talk(int protocol, struct nl_request *req, nl_reply_fn *on_reply, void *arg);
-
-void genl_start(struct nl_request *req, const char *family, uint8_t cmd, uint16_t flags);
-
-struct nl_attrs nl_attrs_after(const struct nlmsghdr *msg, size_t head_len);
-/* The payload of the attribute; its data is NULL if there is none. */
-struct nl_attrs nl_find(struct nl_attrs attrs, uint16_t type);
-/* An integer of any width, or 0 if there is none. */
-unsigned long long nl_uint(struct nl_attrs attrs, uint16_t type);
-const char *nl_string(struct nl_attrs attrs, uint16_t type);
+/* An attribute that is missing is NULL, and reads as an empty nest, 0 or "". */
+const struct nlattr *genl_find(const struct nlmsghdr *reply, uint16_t type);
+const struct nlattr *nl_find(const struct nlattr *nest, uint16_t type);
+unsigned long long nl_uint(const struct nlattr *nest, uint16_t type);
+const char *nl_string(const struct nlattr *nest, uint16_t type);
 
 #endif

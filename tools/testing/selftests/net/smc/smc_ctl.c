@@ -20,7 +20,7 @@ static const struct command {
 	{ "eid", "del", "del NAME", 1, 1, ctl_eid_del },
 	{ "pnet", "add", "add PNETID eth|ib DEVICE", 3, 3, ctl_pnet_add },
 	{ "pnet", "del", "del PNETID", 1, 1, ctl_pnet_del },
-	{ "forget", NULL, "", 0, 0, ctl_forget },
+	{ "forget", NULL, "", 0, 0, ctl_wr_forget },
 	{ "devices", NULL, "", 0, 0, ctl_devices },
 	{ "groups", NULL, "", 0, 0, ctl_groups },
 	{ "links", NULL, "", 0, 0, ctl_links },
@@ -28,6 +28,9 @@ static const struct command {
 	{ "sockets", NULL, "", 0, 0, ctl_sockets },
 	{ "check", NULL, "PORT [N]", 1, 2, ctl_check },
 	{ "failover", NULL, "COUNT DEVICE...", 2, 9, ctl_failover },
+	{ "wr", "devices", "devices", 0, 0, ctl_wr_devices },
+	{ "wr", "links", "links", 0, 0, ctl_wr_links },
+	{ "wr", "steer", "steer DEVICE [VECTOR...]", 1, 1 + MAX_STEERING, ctl_wr_steer },
 };
 
 int main(int argc, char **argv)

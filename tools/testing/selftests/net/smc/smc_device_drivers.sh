@@ -48,7 +48,7 @@ case_irdma_shares_nothing()
 	share_receives 16
 	wire irdma
 	traffic --size 1,44,4097
-	expect_gauge counters shared_recv_buffers 0
+	expect_gauge devices shared-recv-buffers 0
 	unwire
 }
 
@@ -64,7 +64,7 @@ case_mlx4()
 	share_receives 16
 	wire mlx4
 	traffic --size 1,44,4097
-	expect_gauge counters shared_recv_buffers 16
+	expect_gauge devices shared-recv-buffers 16
 	expect_no_inline
 }
 
@@ -85,7 +85,7 @@ case_smaller_queue()
 	device_fault c0 deepest_queue 64
 	traffic --mode duplex --conns 4 --size 1,65537
 	device_reached c0 faults 1 || die "no queue was refused"
-	[ "$(gauges 'link-*' send_slots_max c0)" = 16 ] || die "the link is not a small one"
+	[ "$(gauges links slots c0)" = 16 ] || die "the link is not a small one"
 }
 
 # Steering wants vectors 2 and 3 for the later links.
@@ -95,9 +95,9 @@ case_other_vector()
 	smc_sysctl smcr_max_conns_per_lgr 16
 	device_fault s0 vectors 2
 	traffic --conns 64
-	[ "$(gauges 'link-*' vector s0 | sort | xargs)" = "0 0 1 1" ] ||
-		die "the vectors are $(gauges 'link-*' vector s0 | xargs)"
-	expect_gauge 'link-*' send_slots_max 64
+	[ "$(gauges links vector s0 | sort | xargs)" = "0 0 1 1" ] ||
+		die "the vectors are $(gauges links vector s0 | xargs)"
+	expect_gauge links slots 64
 }
 
 # The first verb on a new device is for the shared ring.
@@ -108,7 +108,7 @@ case_no_shared_ring()
 	device_fault c0 setup 1
 	traffic
 	device_reached c0 faults 1 || die "no verb failed"
-	[ "$(gauges 'link-*' recv_buffers c0)" != 0 ] || die "the link has no ring of its own"
+	[ "$(gauges links recv-buffers c0)" != 0 ] || die "the link has no ring of its own"
 }
 
 run_device_cases "bnxt_re_inline bnxt_re_arming irdma_shares_nothing irdma_late_flush mlx4

@@ -22,8 +22,8 @@ each_status()
 		wait_for "the link to go" has 0 links 'device=.*_[cs]0 '
 	done
 	[ "$layer" = c ] ||
-		[ "$(grep -c ^error_ "$COUNTERS_DIR"/*_c0/counters)" = "$GENERAL_ERR" ] ||
-		die "some statuses were not counted: $(grep ^error_ "$COUNTERS_DIR"/*_c0/counters)"
+		[ "$(counters_of devices c0 | grep -c ^error_)" = "$GENERAL_ERR" ] ||
+		die "some statuses were not counted: $(counters_of devices c0 | grep ^error_)"
 	next_connection_works
 }
 

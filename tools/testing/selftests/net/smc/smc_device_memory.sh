@@ -22,13 +22,13 @@ fail_nth()
 
 is_set_up()
 {
-	[ -e "$COUNTERS_DIR/$(device_name c0)/steering" ]
+	[ -n "$(gauges devices steering c0)" ]
 }
 
 # each_allocation DEPTH STEP: STEP is an expression of nth, for the next to fail.
 each_allocation()
 {
-	log_expected="$LOG_FAULTY|debugfs: out of free dentries|err = -12"
+	log_expected="$LOG_FAULTY|err = -12"
 	on_exit "echo $(cat $FAILSLAB/verbose) >$FAILSLAB/verbose"
 	on_exit "echo $(cat $FAILSLAB/ignore-gfp-wait) >$FAILSLAB/ignore-gfp-wait"
 	echo 0 >$FAILSLAB/verbose
@@ -54,6 +54,6 @@ case_depth_2() { each_allocation 2 'nth + 1'; }
 # Thousands of these are one slot or receive buffer after another.
 case_depth_2048() { each_allocation 2048 'nth + 1 + nth / 2'; }
 
-[ -d /sys/kernel/debug/smc_wr ] || mount -t debugfs none /sys/kernel/debug 2>/dev/null
+[ -d $FAILSLAB ] || mount -t debugfs none /sys/kernel/debug 2>/dev/null
 [ -d $FAILSLAB ] || skip_all "needs CONFIG_FAILSLAB and CONFIG_FAULT_INJECTION_DEBUG_FS"
 run_device_cases "depth_2 depth_2048" "$@"

@@ -57,7 +57,7 @@ case_deferral()
 
 is_moderated()
 {
-	test "$(gauges 'link-*' moderation s0)" "$1" 0
+	test "$(gauges links moderation s0)" "$1" 0
 }
 
 case_moderation()

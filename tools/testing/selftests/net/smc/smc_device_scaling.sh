@@ -27,21 +27,13 @@ polls_on_two_cpus()
 	     END { exit !found }' "$TRACING/trace"
 }
 
-# steer NETDEV VECTORS...
-steer()
-{
-	steering=$COUNTERS_DIR/$(device_name "$1")/steering
-	shift
-	echo "$*" >"$steering"
-}
-
 case_two_cpus()
 {
 	[ "$(nproc)" -ge 2 ] || die "needs two CPUs"
 	rewire 1
 	smc_sysctl smcr_max_conns_per_lgr 16
 	load_start --conns 32
-	cpus=$(gauges 'link-*' cpu s0 | sort -u | wc -l)
+	cpus=$(gauges links cpu s0 | sort -u | wc -l)
 	[ "$cpus" = 2 ] || die "the server's two links complete on $cpus CPUs"
 
 	[ -e "$TRACING/trace" ] || mount -t tracefs none "$TRACING"
@@ -56,18 +48,19 @@ case_steering()
 	rewire 1
 	smc_sysctl smcr_max_conns_per_lgr 16
 	traffic
-	for table in "0 1 2" "0 99" "one" ""; do
-		! steer s0 "$table" 2>/dev/null || die "'$table' was accepted"
-	done
-	steer s0 3
+	set -- smc_ctl wr steer "$(device_name s0)"
+	must_fail "Invalid argument" "$@" 0 1 2
+	must_fail "out of range" "$@" 0 99
+	must_fail "Invalid argument" "$@"
+	"$@" 3
 	traffic --conns 40
-	[ "$(gauges 'link-*' vector s0 | sort | xargs)" = "0 3 3" ] ||
-		die "the vectors are $(gauges 'link-*' vector s0 | xargs)"
+	[ "$(gauges links vector s0 | sort | xargs)" = "0 3 3" ] ||
+		die "the vectors are $(gauges links vector s0 | xargs)"
 }
 
 is_flooding()
 {
-	gauges 'link-*' flooding s0 | grep -qx 1
+	gauges links flooding s0 | grep -qx 1
 }
 
 # The first group floods a small ring, whose buffers come back late.
@@ -83,7 +76,7 @@ case_flood()
 
 	smc_traffic pair "$(server_addr)" --port 7610 --count 50
 	expect 4 groups "$OURS"
-	[ "$(gauges 'link-*' flooding s0 | sort | xargs)" = "0 1" ] ||
+	[ "$(gauges links flooding s0 | sort | xargs)" = "0 1" ] ||
 		die "both links count as floods"
 	device_fault s0 clear
 	load_finish local
@@ -99,7 +92,7 @@ case_ring_fails()
 	device_fault s0 srq_error
 	wait_for "the link groups to go" has 0 groups "role=server.*$OURS"
 	smc_traffic pair "$(server_addr)" --size 1,4097
-	expect_gauge counters shared_recv_buffers 16
+	expect_gauge devices shared-recv-buffers 16
 }
 
 run_device_cases "two_cpus steering flood ring_fails" "$@"

@@ -60,7 +60,7 @@ outage()
 	shift
 	block "$@"
 	sleep "$seconds"
-	[ "$(gauges 'link-*' send_slots_in_use | sort -n | tail -n 1)" != 0 ] ||
+	[ "$(gauges links slots-in-use | sort -n | tail -n 1)" != 0 ] ||
 		die "no send is held up"
 	for cable in "$@"; do
 		unblock "$cable"

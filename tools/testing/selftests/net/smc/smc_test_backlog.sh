@@ -13,7 +13,7 @@ BUFFER=$((512 * KIB))
 
 slots_in_use()
 {
-	test "$(gauges 'link-*' send_slots_in_use s0)" "$1" "$2"
+	test "$(gauges links slots-in-use s0)" "$1" "$2"
 }
 
 # The streams' buffers hold 13 s of the wire. The peer gives an LLC reply 2 s.
@@ -26,7 +26,7 @@ case_others_pass()
 	load_start --mode download --conns $STREAMS --size $BUFFER --epoll --stall 60
 	link=$(smc_ctl links | sed 's/conns=.*//')
 	[ "$(counter_total send_backlogged)" -ge $((STREAMS / 2)) ] || die "there is no backlog"
-	expect_gauge 'link-*' send_slots $SLOTS
+	expect_gauge links slots $SLOTS
 	slots_in_use -lt $SLOTS || die "the backlog has taken every slot"
 
 	# Its buffers are new, so it takes a registration and a CONFIRM RKEY each way.

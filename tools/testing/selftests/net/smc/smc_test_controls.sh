@@ -69,11 +69,11 @@ judge_counters()
 
 case_wrong_counters()
 {
-	must_fail "polls did not move" judge_counters "before polls 5" "polls 5"
-	must_fail "stray_completions is 1" judge_counters "stray_completions 1"
-	must_fail "error_flush is 2" judge_counters "error_flush 2"
+	must_fail "polls did not move" judge_counters polls=5 now polls=5
+	must_fail "stray_completions is 1" judge_counters now stray_completions=1
+	must_fail "error_flush is 2" judge_counters now error_flush=2
 	must_fail "3 messages sent, 2 received" \
-		judge_counters "send_requests 3" "recv_completions 2"
+		judge_counters now "send_requests=3 recv_completions=2"
 }
 
 case_smcr_seen()

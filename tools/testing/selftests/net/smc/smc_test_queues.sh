@@ -20,7 +20,8 @@ check_depths()
 	expect 0 groups "$OURS"
 	mixed_load "$3"
 	expect 2 groups "$OURS"
-	counters_check_depths "$1" "$2"
+	expect_gauge links slots "$1"
+	expect_gauge links recv-buffers-max "$2"
 }
 
 # with_depth DEPTH CONNECTIONS

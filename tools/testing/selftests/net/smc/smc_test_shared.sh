@@ -17,8 +17,8 @@ case_groups()
 	smc_sysctl smcr_max_conns_per_lgr 16
 	traffic --conns 40 --size 1,4097 --count "$(scaled 4)"
 	expect 6 groups "$OURS"
-	expect_gauge counters shared_recv_buffers 32
-	expect_gauge 'link-*' recv_buffers 0
+	expect_gauge devices shared-recv-buffers 32
+	expect_gauge links recv-buffers 0
 }
 
 case_chosen_depth()
@@ -27,7 +27,7 @@ case_chosen_depth()
 	share_receives 32
 	smc_sysctl smcr_max_recv_wr 20
 	traffic
-	expect_gauge 'link-*' recv_buffers 20
+	expect_gauge links recv-buffers 20
 }
 
 # The second link's keys travel in long messages, and the first one is drained.
@@ -35,7 +35,7 @@ case_failover()
 {
 	share_receives 16
 	failover port_down client c0
-	expect_gauge counters shared_recv_buffers 16
+	expect_gauge devices shared-recv-buffers 16
 }
 
 case_bad_sizes()

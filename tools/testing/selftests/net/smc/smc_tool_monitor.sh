@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # The layer's netlink family, through smc-wr's stat, top and steer. What they say
-# must be what debugfs says.
+# must be what smc_ctl says.
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
@@ -14,29 +14,20 @@ here=$(dirname "$(readlink -f "$0")")
 
 CLIENT=$(device_name c0)
 SERVER=$(device_name s0)
-FILES=$COUNTERS_DIR/$CLIENT
 
-# value FILE NAME
-value()
-{
-	sed -n "s/^$2 //p" "$1"
-}
-
-# The gauges come first.
-only_counters()
-{
-	sed -n '/^send_requests /,$p' "$1"
-}
-
-# Sets $link to the file of the client's one link, and $qpn.
+# Sets $qpn to that of the client's one link.
 find_link()
 {
-	set -- "$FILES"/link-*
-	[ -e "$*" ] || die "not one link: $*"
-	link=$1 qpn=${1##*-}
+	qpn=$(gauges links qpn c0)
+	[ "$(echo "$qpn" | wc -w)" = 1 ] || die "not one link: $qpn"
 }
 
-# json_counters N: the Nth "counters" object that was said, as debugfs has it.
+link_has()
+{
+	gauges links "$1" c0
+}
+
+# json_counters N: the Nth "counters" object that was said, like counters_of.
 json_counters()
 {
 	awk -F '[":, ]+' -v wanted="$1" '
@@ -64,12 +55,12 @@ as_prometheus()
 # Runs stat in each format. Fails if a message came by meanwhile.
 stat_at_rest()
 {
-	only_counters "$FILES/counters" >"$scratch/counters"
+	counters_of devices c0 >"$scratch/counters"
 	for format in json prometheus interval=0; do
 		tool 0 "" stat "--$format" "$CLIENT"
 		cp "$scratch/said" "$scratch/$format"
 	done
-	only_counters "$FILES/counters" | cmp -s - "$scratch/counters"
+	counters_of devices c0 | cmp -s - "$scratch/counters"
 }
 
 case_counters()
@@ -83,21 +74,21 @@ case_counters()
 	cp "$scratch/json" "$scratch/said"
 	sort "$scratch/counters" >"$scratch/sorted"
 	json_counters 1 | diff "$scratch/sorted" -
-	only_counters "$link" >"$scratch/link"
+	counters_of links c0 >"$scratch/link"
 	sort "$scratch/link" >"$scratch/sorted"
 	json_counters 2 | diff "$scratch/sorted" -
 	said "\"qpn\": $qpn," '"slots": 2,' '"slots_in_use": 0,' '"port": 1,' \
-		"\"cq_size\": $(value "$link" cq_entries)," \
-		"\"recv_buffers\": $(value "$link" recv_buffers)," \
-		"\"vector\": $(value "$link" vector)$"
+		"\"cq_size\": $(link_has cq-size)," \
+		"\"recv_buffers\": $(link_has recv-buffers)," \
+		"\"vector\": $(link_has vector)$"
 
 	as_prometheus device "device=\"$CLIENT\"" <"$scratch/counters" >"$scratch/lines"
 	as_prometheus link "device=\"$CLIENT\",qpn=\"$qpn\"" <"$scratch/link" >>"$scratch/lines"
 	! grep -vxFf "$scratch/prometheus" "$scratch/lines" || die "those metrics are missing"
 
 	cp "$scratch/interval=0" "$scratch/said"
-	said "in all  *$(value "$link" send_requests) sends, " \
-		" sends, $(value "$link" write_requests) writes" \
+	said "in all  *$(link_has send_requests) sends, " \
+		" sends, $(link_has write_requests) writes" \
 		"0 of 2 slots in use" "per doorbell  *[1-9]" "slot waits  *[1-9][0-9]* <=" \
 		"errors  *none"
 	never_said "$SERVER"
@@ -136,7 +127,6 @@ case_namespaces()
 	traffic --size 4097
 	tool 0 "" stat -i 0
 	said "^device $CLIENT:" "^device $SERVER:" "^link .* $CLIENT " "^link .* $SERVER "
-	! ip netns exec client test -e "$COUNTERS_DIR" || die "the namespace has debugfs"
 	unprivileged 0 client "stat -i 0"
 	said "^device $CLIENT: 1 link," "^link .* $CLIENT " "in all  *[1-9]"
 	never_said "$SERVER"
@@ -151,7 +141,8 @@ case_namespaces()
 
 table_is()
 {
-	[ "$(cat "$FILES/steering")" = "$1" ] || die "the table is $(cat "$FILES/steering"), not $1"
+	table=$(gauges devices steering c0)
+	[ "$table" = "$1" ] || die "the table is $table, not $1"
 }
 
 case_steering()
@@ -162,21 +153,21 @@ case_steering()
 	tool 0 client steer "$CLIENT" 2
 	traffic --size 4097
 	find_link
-	[ "$(value "$link" vector)" = 2 ] || die "the link did not take the table's vector"
+	[ "$(link_has vector)" = 2 ] || die "the link did not take the table's vector"
 	tool 0 client stat --json -i 0
 	said '"vector": 2$'
 	vectors=$(sed -n 's/.*"vectors": //p' "$scratch/said")
 	last=$((vectors - 1))
 
 	tool 0 "" steer "$CLIENT" "$last, 0" 0,"$last"
-	table_is "$last 0 0 $last"
+	table_is "$last,0,0,$last"
 	unprivileged 4 "" "steer $CLIENT 0"
 	said CAP_NET_ADMIN
 	tool 2 "" steer "$CLIENT" 0,0,0
 	said "power of two"
 	tool 2 "" steer "$CLIENT" "$vectors"
 	said "(vectors 0 to $last): the device has no such vector"
-	table_is "$last 0 0 $last"
+	table_is "$last,0,0,$last"
 	unprivileged 0 client steer
 	said "^$CLIENT: table $last,0,0,$last$"
 }

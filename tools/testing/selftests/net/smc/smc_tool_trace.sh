@@ -25,7 +25,7 @@ buffer_add()
 # mismatches FILE: prints each counter that the file's events do not add up to.
 mismatches()
 {
-	{ sed 's/ smc_wr:/ /' "$1"; counters_read; } | awk '
+	{ sed 's/ smc_wr:/ /' "$1"; smc_ctl wr devices | tr ' =' '\n '; } | awk '
 		function field(name) {
 			match($0, " " name "=-?[0-9]+")
 			return substr($0, RSTART + length(name) + 2) + 0
@@ -80,8 +80,9 @@ case_counts()
 	echo 1 >$EVENTS/enable
 	crowded_traffic
 	poll_until 10 adds_up $BUFFER/trace || die "$found"
-	for link in "$COUNTERS_DIR"/*/link-*; do
-		traced "smc_wr_completion: qpn=${link##*-} send=0 status=0 len=44$"
+	qpns=$(gauges links qpn | grep .)
+	for qpn in $qpns; do
+		traced "smc_wr_completion: qpn=$qpn send=0 status=0 len=44$"
 	done
 	traced "smc_wr_slot_wait: .* result=0$"
 

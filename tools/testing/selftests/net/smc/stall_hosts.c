@@ -7,7 +7,6 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/genetlink.h>
 #include <linux/smc.h>
 #include <poll.h>
 #include <sched.h>
@@ -59,19 +58,17 @@ static long read_number(const char *path)
 	return atol(text);
 }
 
-static void count_reply(const struct nlmsghdr *reply, void *count)
+static int count_reply(const struct nlmsghdr *reply, void *count)
 {
 	++*(long *)count;
+	return MNL_CB_OK;
 }
 
 static long count_groups(void)
 {
-	struct nl_request req;
 	long groups = 0;
 
-	genl_start(&req, SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_LGR_SMCR, NLM_F_DUMP);
-	if (nl_talk(NETLINK_GENERIC, &req, count_reply, &groups))
-		errx(1, "cannot list the link groups");
+	genl_dump(SMC_GENL_FAMILY_NAME, SMC_NETLINK_GET_LGR_SMCR, count_reply, &groups);
 	return groups;
 }
 
