@@ -23,27 +23,6 @@ static_assert(SMC_WR_TX_SIZE == SMC_WR_RS_TX_SIZE);
 static_assert(SMC_WR_BUF_SIZE == SMC_WR_RS_SHORT_SIZE);
 static_assert(SMC_WR_BUF_V2_SIZE == SMC_WR_RS_LONG_SIZE);
 
-static struct smc_wr_rs_layer *smc_wr_layer;
-
-int __init smc_wr_init(void)
-{
-	int rc;
-
-	smc_wr_layer = smc_wr_rs_init();
-	if (IS_ERR(smc_wr_layer))
-		return PTR_ERR(smc_wr_layer);
-	rc = smc_wr_nl_init();
-	if (rc)
-		smc_wr_rs_exit(smc_wr_layer);
-	return rc;
-}
-
-void smc_wr_exit(void)
-{
-	smc_wr_nl_exit();
-	smc_wr_rs_exit(smc_wr_layer);
-}
-
 int smc_wr_rx_register_handler(struct smc_wr_rx_handler *handler)
 {
 	return smc_wr_rs_register(handler->type, handler, SMC_WR_TX_SIZE,
@@ -64,7 +43,7 @@ long smc_wr_setup_dev(struct smc_ib_device *smcibdev)
 	guard(mutex)(&smcibdev->mutex);
 	if (smcibdev->wr)
 		return 0;
-	device = smc_wr_rs_device_new(smc_wr_layer, smcibdev->ibdev);
+	device = smc_wr_rs_device_new(smcibdev->ibdev);
 	if (IS_ERR(device))
 		return PTR_ERR(device);
 	smcibdev->wr = device;

@@ -14,8 +14,6 @@ extern unsigned int smc_wr_service_level;
 
 int smc_wr_init(void);
 void smc_wr_exit(void);
-int smc_wr_nl_init(void);
-void smc_wr_nl_exit(void);
 bool smc_wr_admit_dev(struct ib_device *ibdev);
 
 /* What a namespace remembers of its peers; see smc_wr_peer.c */

@@ -299,12 +299,12 @@ static struct genl_family smc_wr_nl_family __ro_after_init = {
 	.n_split_ops = ARRAY_SIZE(smc_wr_nl_ops),
 };
 
-int __init smc_wr_nl_init(void)
+int __init smc_wr_init(void)
 {
 	return genl_register_family(&smc_wr_nl_family);
 }
 
-void smc_wr_nl_exit(void)
+void smc_wr_exit(void)
 {
 	genl_unregister_family(&smc_wr_nl_family);
 }

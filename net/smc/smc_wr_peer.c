@@ -90,7 +90,7 @@ int smc_wr_peer_dials(struct smc_sock *smc, const struct sockaddr_unsized *uaddr
 	if (!smc->contact.port)
 		return 0;
 	smc_wr_rs_peer_begin(smc_wr_peers_of(smc), &smc->contact);
-	return smc->contact.held;
+	return smc->contact.tcp_reason;
 }
 
 /* Whether the TCP listener @clcsk is to ignore the offer in a SYN */
@@ -107,7 +107,7 @@ int smc_wr_peer_declines(struct smc_sock *smc)
 {
 	if (smc_wr_peer_known(smc) && !smc->contact.probes)
 		smc_wr_rs_peer_begin(smc_wr_peers_of(smc), &smc->contact);
-	return smc->contact.held;
+	return smc->contact.tcp_reason;
 }
 
 void smc_wr_peer_connected(struct smc_sock *smc)

@@ -19,7 +19,6 @@ struct smc_wr_tx_pend_priv;
 struct ubuf_info;
 
 /* Rust objects, which C only passes back */
-struct smc_wr_rs_layer;
 struct smc_wr_rs_device;
 struct smc_wr_rs_group;
 struct smc_wr_rs_link;
@@ -103,7 +102,7 @@ struct smc_wr_loan {
 	struct ubuf_info *notice;
 };
 
-/* What the peer has said so far. Each stands for those with a lower serial. */
+/* What the peer has said so far. It replaces any with a lower serial. */
 struct smc_wr_news {
 	u32 token;
 	u32 serial;
@@ -161,7 +160,7 @@ struct smc_wr_contact {
 	bool probes;
 	bool counted;
 	bool counted_for_port;
-	u32 held;	/* why it is to use TCP, or 0 */
+	u32 tcp_reason;	/* why it is to use TCP, or 0 */
 	u64 opened;
 };
 
@@ -237,14 +236,11 @@ enum smc_wr_link_status {
 };
 
 /* Implemented in Rust. Constructors return an ERR_PTR() on failure. */
-struct smc_wr_rs_layer *smc_wr_rs_init(void);
-void smc_wr_rs_exit(struct smc_wr_rs_layer *layer);
 int smc_wr_rs_register(u8 type, const struct smc_wr_rx_handler *handler,
 		       u16 min_len, u16 max_len);
 
 bool smc_wr_rs_admit(struct ib_device *ibdev);
-struct smc_wr_rs_device *smc_wr_rs_device_new(struct smc_wr_rs_layer *layer,
-					      struct ib_device *ibdev);
+struct smc_wr_rs_device *smc_wr_rs_device_new(struct ib_device *ibdev);
 void smc_wr_rs_device_free(struct smc_wr_rs_device *device);
 
 struct smc_wr_rs_group *smc_wr_rs_group_new(void);

@@ -19,7 +19,7 @@ ARCHITECTURES = {"arm64": ("AArch64", "little endian"), "s390": ("IBM S/390", "b
 OBJECTS = {
     "rust/kernel.o": "2ib2cq",
     "rust/helpers/helpers.o": "rust_helper_ib_post_send",
-    "net/smc/smc.o": "smc_wr_rs_init",
+    "net/smc/smc.o": "smc_wr_rs_admit",
     "drivers/infiniband/sw/ibtest/ib_test.o": "init_module",
     "drivers/infiniband/ulp/verbs_test/ib_verbs_test.o": "init_module",
     "samples/rust/rust_ib_pingpong.o": "init_module",

@@ -65,6 +65,7 @@ def suite(workshop: Workshop) -> list[Result]:
         guest = replace(
             workshop.guest("fast", "rust", None),
             cpus=1,
+            icount=True,
             share=share,
             programs=[PYTHON],
             settings={"SMC_DEVICE": "mlx5", "PYTHONHOME": "/share"},

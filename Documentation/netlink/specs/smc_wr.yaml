@@ -113,7 +113,7 @@ attribute-sets:
         type: u32
       -
         name: send-window
-        doc: How many bytes of long writes the device gets at a time.
+        doc: How many bytes of bulk writes the device gets at a time.
         type: u32
       -
         name: cpu

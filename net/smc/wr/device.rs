@@ -3,7 +3,6 @@
 //! What the links of one RDMA device share: completion vectors, a ring of receives, and totals.
 
 pub(crate) mod admission;
-mod debugfs;
 pub(crate) mod steering;
 
 use crate::{
@@ -28,20 +27,10 @@ use crate::{
         Sizes, //
     }, //
 };
-use debugfs::{
-    CountersFile,
-    LinkFile,
-    SteeringFile, //
-};
 use kernel::{
-    debugfs::{
-        Dir,
-        File, //
-    },
     ib,
     new_mutex,
     prelude::*,
-    str::CString,
     sync::{
         aref::ARef,
         Arc,
@@ -54,15 +43,10 @@ use steering::Steering;
 pub(crate) struct Links<H: Host> {
     live: KVec<Arc<Polled<H>>>,
     gone: Counters,
-    added: u64,
     shared_ring: Option<Arc<SharedRing>>,
 }
 
 impl<H: Host> Links<H> {
-    fn count(&self) -> usize {
-        self.live.len()
-    }
-
     fn vectors(&self) -> impl Iterator<Item = u32> + '_ {
         self.live.iter().map(|link| link.tx.lock().config.vector)
     }
@@ -89,18 +73,6 @@ impl<H: Host> Links<H> {
         }
         total
     }
-
-    /// Returns a name for the link that no other has. A closed link's QP number can be reused.
-    fn add(&mut self, link: &Arc<Polled<H>>) -> Result<CString> {
-        let number = link.qp_number();
-        let reused = self.live.iter().any(|other| other.qp_number() == number);
-        self.live.push(link.clone(), GFP_KERNEL)?;
-        self.added = self.added.wrapping_add(1);
-        match reused {
-            true => CString::try_from_fmt(fmt!("link-{}.{}", number, self.added)),
-            false => CString::try_from_fmt(fmt!("link-{}", number)),
-        }
-    }
 }
 
 /// What the rest of SMC asks of a new link.
@@ -118,13 +90,11 @@ pub(crate) struct Request {
 pub(crate) struct Attached<H: Host> {
     pub(crate) link: Arc<Polled<H>>,
     pub(crate) pd: Arc<ib::Pd>,
-    file: Option<Pin<KBox<File<LinkFile<H>>>>>,
     links: Arc<Mutex<Links<H>>>,
 }
 
 impl<H: Host> Drop for Attached<H> {
     fn drop(&mut self) {
-        self.file = None;
         self.link.stop_watchdog();
         self.link.close();
 
@@ -134,41 +104,30 @@ impl<H: Host> Drop for Attached<H> {
     }
 }
 
+#[pin_data]
 pub(crate) struct Device<H: Host> {
-    _counters_file: Pin<KBox<File<CountersFile<H>>>>,
-    _steering_file: Pin<KBox<File<SteeringFile>>>,
-    directory: Dir,
     pub(crate) links: Arc<Mutex<Links<H>>>,
     log: Arc<Log>,
-    pub(crate) steering: Arc<Mutex<Steering>>,
+    #[pin]
+    pub(crate) steering: Mutex<Steering>,
     ib: ARef<ib::Device>,
 }
 
 impl<H: Host> Device<H> {
-    pub(crate) fn new(root: &Dir, ib: &ib::Device) -> Result<Self> {
-        let name = ib.name();
-        let directory = root.subdir(&CString::try_from_fmt(fmt!("{}", name))?);
+    pub(crate) fn new(ib: &ib::Device) -> Result<Pin<KBox<Self>>> {
         let links = Links {
             live: KVec::new(),
             gone: Counters::new(),
-            added: 0,
             shared_ring: None,
         };
-        let links = Arc::pin_init(new_mutex!(links, "smc_wr::Device::links"), GFP_KERNEL)?;
         let steering = Steering::new(ib.capabilities().completion_vectors)?;
-        let steering = Arc::pin_init(new_mutex!(steering, "smc_wr::Device::steering"), GFP_KERNEL)?;
-
-        let counters_file = directory.read_only_file(c"counters", CountersFile(links.clone()));
-        let steering_file = directory.read_write_file(c"steering", SteeringFile(steering.clone()));
-        Ok(Self {
-            _counters_file: KBox::pin_init(counters_file, GFP_KERNEL)?,
-            _steering_file: KBox::pin_init(steering_file, GFP_KERNEL)?,
-            directory,
-            links,
-            log: Arc::pin_init(Log::new(name), GFP_KERNEL)?,
-            steering,
+        let device = try_pin_init!(Self {
+            links: Arc::pin_init(new_mutex!(links, "smc_wr::Device::links"), GFP_KERNEL)?,
+            log: Arc::pin_init(Log::new(ib.name()), GFP_KERNEL)?,
+            steering <- new_mutex!(steering, "smc_wr::Device::steering"),
             ib: ib.into(),
-        })
+        });
+        KBox::pin_init(device, GFP_KERNEL)
     }
 
     /// Makes a link. If the device cannot give what it should have, it gets a vector that is known
@@ -196,10 +155,9 @@ impl<H: Host> Device<H> {
             false => self.shared_ring(request.shared_receives).ok().flatten(),
         };
 
-        let mut attached = Attached {
+        let attached = Attached {
             link: Link::new(host, routes, connections, self.log.clone())?,
             pd: ib::Pd::new(&self.ib)?,
-            file: None,
             links: self.links.clone(),
         };
         let (link, pd) = (&attached.link, &attached.pd);
@@ -210,10 +168,8 @@ impl<H: Host> Device<H> {
         });
         opened.or_else(|_| link.open(pd, modest, None))?;
 
-        let name = self.links.lock().add(link)?;
+        self.links.lock().live.push(link.clone(), GFP_KERNEL)?;
         Link::start_watchdog(link)?;
-        let file = self.directory.read_only_file(&name, LinkFile(link.clone()));
-        attached.file = Some(KBox::pin_init(file, GFP_KERNEL)?);
         Ok(attached)
     }
 

@@ -2,7 +2,7 @@
 
 //! The functions of `smc_wr_rs.h`: the only unsafe code of the layer.
 //!
-//! A pointer to a layer, a device, a group, a link, a connection or the tables of peers is *live*
+//! A pointer to a device, a group, a link, a connection or the tables of peers is *live*
 //! from its constructor until its destructor is called. A slot is *taken* from
 //! `smc_wr_rs_take_llc_slot()` until it is sent or returned, on the link that it came from.
 
@@ -57,7 +57,7 @@ struct LeasedLink {
 }
 
 type GroupBox = KBox<LinkGroup>;
-type DeviceBox = KBox<Device<Owner>>;
+type DeviceBox = Pin<KBox<Device<Owner>>>;
 type LinkBox = KBox<LeasedLink>;
 
 /// Returns as much of `text` as fits, and a NUL.

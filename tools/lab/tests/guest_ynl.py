@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in a guest: what ynl reads by the spec must be what debugfs says. Prints KTAP."""
+"""Runs in a guest: ynl reads the family by its spec, and finds what is there. Prints KTAP."""
 
 import errno
 import os
@@ -13,15 +13,22 @@ from pathlib import Path
 
 from ynl import NlError, YnlFamily
 
-DEBUGFS = Path("/sys/kernel/debug/smc_wr")
 DEVICES = ["test_c0", "test_s0"]
+FAULT = Path("/sys/kernel/debug/ib_test/test_c0/fault")
+#: Of an idle link with the default settings.
 GAUGES = {
-    "slots": "send_slots",
-    "slots-in-use": "send_slots_in_use",
-    "recv-buffers": "recv_buffers",
-    "cq-size": "cq_entries",
-    "vector": "vector",
+    "port": 1,
+    "slots": 64,
+    "slots-in-use": 0,
+    "recv-buffers": 255,
+    "recv-buffers-max": 255,
+    "cq-size": 382,
+    "cpu": 0,
+    "active-flows": 0,
+    "moderation": 0,
+    "flooding": 0,
 }
+SERVICE_ONLY = {"port", "server", "opened", "closed-short"}
 #: As the first release had them. Programs have these numbers compiled in.
 RELEASED = {
     "counter": "name value pad",
@@ -34,15 +41,19 @@ RELEASED = {
 family = YnlFamily(sys.argv[1], schema="")
 
 
-def read(path):
-    return dict(line.split(maxsplit=1) for line in path.read_text().splitlines())
+def attributes(operation):
+    return set(family.ops[operation]["dump"]["reply"]["attributes"])
 
 
-def agrees(message, operation, path):
-    assert set(message) == set(family.ops[operation]["dump"]["reply"]["attributes"]), message
-    counters = {counter["name"]: str(counter["value"]) for counter in message["counter"]}
-    assert int(counters["send_requests"]) > 0
-    assert counters.items() <= read(path).items(), (counters, read(path))
+def counters(message):
+    return {counter["name"]: counter["value"] for counter in message["counter"]}
+
+
+def by_device(operation, key):
+    found = family.dump(operation, {})
+    assert sorted(message[key] for message in found) == DEVICES
+    assert all(set(message) == attributes(operation) for message in found), found
+    return {message[key]: message for message in found}
 
 
 def steer(name, table):
@@ -58,27 +69,28 @@ def numbers_are_the_released_ones():
 
 
 def devices():
-    found = family.dump("dev-get", {})
-    assert sorted(device["name"] for device in found) == DEVICES
-    for device in found:
-        agrees(device, "dev-get", DEBUGFS / device["name"] / "counters")
+    links = by_device("link-get", "dev-name")
+    for name, device in by_device("dev-get", "name").items():
         assert (device["vectors"], device["steering"]) == (4, [0, 1, 2, 3])
+        assert device["shared-recv-buffers"] == 0
+        total, own = counters(device), counters(links[name])
+        # The link of failed_peer has gone, and only its device remembers it.
+        assert total["recv_requests"] > own["recv_requests"] > 0, (total, own)
+        assert all(total[counter] >= value for counter, value in own.items()), (total, own)
 
 
 def links():
-    found = family.dump("link-get", {})
-    assert sorted(link["dev-name"] for link in found) == DEVICES
-    for link in found:
-        path = DEBUGFS / link["dev-name"] / f"link-{link['qpn']}"
-        agrees(link, "link-get", path)
-        assert {name: str(link[name]) for name in GAUGES} == {
-            name: read(path)[gauge] for name, gauge in GAUGES.items()
-        }
+    client, server = (by_device("link-get", "dev-name")[name] for name in DEVICES)
+    for link, peer in (client, server), (server, client):
+        assert GAUGES.items() <= link.items(), link
+        assert link["vector"] in range(4) and link["send-window"] >= 64 << 10, link
+        sent, received = counters(link)["send_requests"], counters(peer)["recv_completions"]
+        assert sent == received > 0, (link, peer)
 
 
 def steering():
     steer(DEVICES[0], [3, 1])
-    assert (DEBUGFS / DEVICES[0] / "steering").read_text().split() == ["3", "1"]
+    assert by_device("dev-get", "name")[DEVICES[0]]["steering"] == [3, 1]
 
 
 def refusals():
@@ -96,44 +108,69 @@ def refusals():
             raise AssertionError(f"{name} took {table}")
 
 
-def peers():
-    subprocess.run(["smc_visits", os.environ["SERVER_ADDR"], "1", "visit=10,1,0"], check=True)
-    assert family.dump("peer-get", {}) == [], "the initial namespace has another's peers"
-    Path("/sys/kernel/debug/ib_test/test_c0/fault").write_text("lose")
-    command = [sys.executable, *sys.argv, "as-server"]
-    subprocess.run(["ip", "netns", "exec", "server", *command], check=True)
+def inside(namespace, step):
+    command = ["ip", "netns", "exec", namespace, sys.executable, *sys.argv, step.__name__]
+    subprocess.run(command, check=True)
 
 
-def peers_of_the_server():
+def visit(plan):
+    subprocess.run(["smc_visits", os.environ["SERVER_ADDR"], "1", plan], check=True)
+
+
+def failed_peer():
+    """Comes before any link is made, so that what fails is a first contact."""
+    FAULT.write_text("lose")
+    inside("server", fail_and_forget)
+    FAULT.write_text("clear")
+    inside("client", forget_all)
+
+
+def fail_and_forget():
     # Only now, since Python can take longer to start than the pause lasts.
-    subprocess.run(["smc_visits", os.environ["SERVER_ADDR"], "1", "pool=1"], check=True)
-    found = family.dump("peer-get", {})
-    named = {name for peer in found for name in peer}
-    assert named == set(family.ops["peer-get"]["dump"]["reply"]["attributes"]), found
-
-    (failed,) = (peer for peer in found if "failures" in peer)
+    visit("pool=1")
+    (failed,) = family.dump("peer-get", {})
+    assert set(failed) == attributes("peer-get") - SERVICE_ONLY, failed
     assert ip_address(failed["address"]).ipv4_mapped == ip_address("192.0.2.1"), failed
     assert (failed["reason"], failed["failures"]) == (0x06010000, 1), failed
     family.do("peer-del", {"address": failed["address"]})
+    assert family.dump("peer-get", {}) == []
+
+
+def short_service():
+    visit("visit=10,1,0")
+    assert family.dump("peer-get", {}) == [], "the initial namespace has another's peers"
+    inside("server", forget_one_client)
+
+
+def forget_one_client():
+    found = family.dump("peer-get", {})
+    assert all(set(peer) >= SERVICE_ONLY for peer in found), found
+    (address,) = (peer["address"] for peer in found if "address" in peer)
+    family.do("peer-del", {"address": address})
     assert [peer.get("address") for peer in family.dump("peer-get", {})] == [None]
+    forget_all()
+
+
+def forget_all():
+    assert family.dump("peer-get", {})
     family.do("peer-del", {})
     assert family.dump("peer-get", {}) == []
 
 
-def carry_traffic_and_settle():
+def traffic():
     subprocess.run(["smc_traffic", "pair", os.environ["SERVER_ADDR"]], check=True)
     # Or the groups would delete the keys that they keep later, amid the cases.
     Path("/proc/sys/vm/drop_caches").write_text("2")
     before = None
-    while (now := [path.read_text() for path in DEBUGFS.glob("*/counters")]) != before:
+    while (now := family.dump("link-get", {})) != before:
         before = now
-        time.sleep(1)
+        time.sleep(3)
 
 
-if "as-server" in sys.argv:
-    sys.exit(peers_of_the_server())
-carry_traffic_and_settle()
-cases = [numbers_are_the_released_ones, devices, links, steering, refusals, peers]
+if len(sys.argv) > 2:
+    sys.exit(globals()[sys.argv[2]]())
+cases = [numbers_are_the_released_ones, failed_peer, traffic, devices, links, steering]
+cases += [refusals, short_service]
 print(f"1..{len(cases)}")
 for number, case in enumerate(cases, 1):
     try:

@@ -8,7 +8,7 @@ from lab.tests.support import LabTest, patch
 S390 = """\
   Data:                              2's complement, big endian
   Machine:                           IBM S/390
-    7: 0000000000000120   248 FUNC    GLOBAL DEFAULT     2 smc_wr_rs_init
+    7: 0000000000000120   248 FUNC    GLOBAL DEFAULT     2 smc_wr_rs_admit
 """
 
 

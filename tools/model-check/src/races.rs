@@ -235,7 +235,7 @@ pub(crate) fn slot_timeout() {
     link.give_back(returned);
     join(waiters);
     link.give_back(kept);
-    assert_eq!(link.layer().snapshot().send_slots_in_use, 0);
+    assert_eq!(link.layer().snapshot().slots_in_use, 0);
     rig.finish();
 }
 

@@ -292,7 +292,7 @@ impl Link {
         assert!(self.is_next(None), "a receive completion was lost");
         assert_eq!(self.rig.nic.undelivered(self.qp), 0, "the ring ran dry");
         let snapshot = self.layer().snapshot();
-        assert_eq!(snapshot.send_slots_in_use, 0, "slots leaked");
+        assert_eq!(snapshot.slots_in_use, 0, "slots leaked");
         let dropped = snapshot.counters.get(Counter::RxOverwritten);
         assert_eq!(dropped, self.overwritten.get());
         self.flows().iter().for_each(|flow| flow.check_healthy());

@@ -57,14 +57,3 @@ impl Steering {
         self.table.iter().copied().min_by_key(load).unwrap_or(0)
     }
 }
-
-/// Reads vector numbers that are separated by white space or commas.
-pub(crate) fn parse(text: &str) -> Result<KVec<u32>> {
-    let mut entries = KVec::new();
-    for word in text.split(|c: char| c == ',' || c.is_whitespace()) {
-        if !word.is_empty() {
-            entries.push(word.parse().map_err(|_| EINVAL)?, GFP_KERNEL)?;
-        }
-    }
-    Ok(entries)
-}

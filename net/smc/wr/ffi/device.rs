@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The layer, its devices and its link groups.
+//! Devices and link groups.
 
 use super::{
     into_c,
     DeviceBox,
     GroupBox,
-    LinkGroup, //
+    LinkGroup,
+    Owner, //
 };
 use crate::{
     conn::table::Table,
@@ -20,34 +21,13 @@ use kernel::{
     bindings::{
         self,
         smc_wr_rs_device,
-        smc_wr_rs_group,
-        smc_wr_rs_layer, //
+        smc_wr_rs_group, //
     },
-    debugfs,
     ib,
     prelude::*,
     sync::Arc,
     types::ForeignOwnable, //
 };
-
-type LayerBox = KBox<debugfs::Dir>;
-
-/// # Safety
-///
-/// Must be called in process context.
-#[export]
-unsafe extern "C" fn smc_wr_rs_init() -> *mut smc_wr_rs_layer {
-    into_c(|| Ok(LayerBox::new(debugfs::Dir::new(c"smc_wr"), GFP_KERNEL)?))
-}
-
-/// # Safety
-///
-/// `layer` must be live.
-#[export]
-unsafe extern "C" fn smc_wr_rs_exit(layer: *mut smc_wr_rs_layer) {
-    // SAFETY: A live layer came from `LayerBox::into_foreign`, and this is its destructor.
-    drop(unsafe { LayerBox::from_foreign(layer.cast()) });
-}
 
 /// # Safety
 ///
@@ -65,15 +45,14 @@ unsafe extern "C" fn smc_wr_rs_admit(device: *mut bindings::ib_device) -> bool {
 
 /// # Safety
 ///
-/// `layer` must be live, and the client's `remove` callback for `device` must not have returned.
+/// The client's `remove` callback for `device` must not have returned.
 #[export]
 unsafe extern "C" fn smc_wr_rs_device_new(
-    layer: *mut smc_wr_rs_layer,
     device: *mut bindings::ib_device,
 ) -> *mut smc_wr_rs_device {
-    // SAFETY: The caller guarantees that the layer is live and that the device is registered.
-    let (root, device) = unsafe { (LayerBox::borrow(layer.cast()), ib::Device::from_raw(device)) };
-    into_c(|| Ok(DeviceBox::new(Device::new(root, device)?, GFP_KERNEL)?))
+    // SAFETY: The caller guarantees that the device is registered.
+    let device = unsafe { ib::Device::from_raw(device) };
+    into_c(|| Device::<Owner>::new(device))
 }
 
 /// # Safety

@@ -69,10 +69,10 @@ unsafe extern "C" fn smc_wr_rs_link_state(
     let snapshot = link.snapshot();
     copy_into(&mut state.counters, snapshot.counters.values());
     state.qp_num = link.qp_number();
-    state.slots = snapshot.send_slots;
-    state.slots_in_use = snapshot.send_slots_in_use;
+    state.slots = snapshot.slots;
+    state.slots_in_use = snapshot.slots_in_use;
     state.recv_buffers = snapshot.recv_buffers;
-    state.cq_size = snapshot.cq_entries;
+    state.cq_size = snapshot.cq_size;
     state.vector = snapshot.vector;
     state.recv_buffers_max = snapshot.recv_buffers_max;
     state.send_window = snapshot.send_window;

@@ -82,7 +82,7 @@ unsafe fn with_contact<T>(
             is_server: raw.is_server,
             address: raw.addr,
         },
-        tcp_reason: (raw.held != 0).then_some(Reason(raw.held)),
+        tcp_reason: (raw.tcp_reason != 0).then_some(Reason(raw.tcp_reason)),
         probes: raw.probes,
         counted: raw.counted,
         counted_for_port: raw.counted_for_port,
@@ -91,7 +91,7 @@ unsafe fn with_contact<T>(
     let work = |peers: &mut Peers, present| work(peers, &mut contact, present);
     // SAFETY: The caller guarantees that the tables are live.
     let result = unsafe { locked(shared, work) };
-    raw.held = contact.tcp_reason.unwrap_or_default().0;
+    raw.tcp_reason = contact.tcp_reason.unwrap_or_default().0;
     raw.probes = contact.probes;
     raw.counted = contact.counted;
     raw.counted_for_port = contact.counted_for_port;
@@ -123,7 +123,7 @@ unsafe extern "C" fn smc_wr_rs_peers_free(shared: *mut smc_wr_rs_peers) {
     drop(unsafe { SharedBox::from_foreign(shared.cast()) });
 }
 
-/// Sets `held`, if the connection is to use TCP.
+/// Sets `tcp_reason`, if the connection is to use TCP.
 ///
 /// # Safety
 ///

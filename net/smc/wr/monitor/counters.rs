@@ -145,15 +145,3 @@ impl fmt::Display for Name {
         write!(f, "{}{}", self.0, self.1)
     }
 }
-
-/// One `name value` a line.
-impl fmt::Display for Counters {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.values()
-            .enumerate()
-            .filter_map(|(index, count)| Some((Self::name(index, count)?, count)))
-            .try_for_each(|(name, count)| {
-                fmt::Display::fmt(&name, f).and_then(|()| writeln!(f, " {count}"))
-            })
-    }
-}

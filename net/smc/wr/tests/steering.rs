@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::device::steering::{
-    parse,
-    Steering, //
-};
+use crate::device::steering::Steering;
 use kernel::prelude::*;
 
 #[kunit_tests(smc_wr_steering)]
@@ -16,7 +13,7 @@ mod tests {
         assert_eq!(steering.table(), [0, 1, 2, 0]);
         assert_eq!(steering.pick(|vector| usize::from(vector != 1)), 1);
 
-        steering.set(&parse(" 2,\t1 2 2\r\n")?)?;
+        steering.set(&[2, 1, 2, 2])?;
         let mut links = [0; 3];
         for _ in 0..8 {
             let vector = steering.pick(|vector| links[vector as usize]);
@@ -33,7 +30,6 @@ mod tests {
         assert_eq!(steering.set(&[0, 1, 0]), Err(EINVAL));
         assert_eq!(steering.set(&[0; 512]), Err(EINVAL));
         assert_eq!(steering.set(&[0, 2]), Err(ERANGE));
-        assert!(parse("0 -1").is_err());
         assert_eq!(steering.table(), [0, 1]);
         Ok(())
     }

@@ -54,9 +54,9 @@ loaded_layer()
 {
 	[ -d /sys/module/smc ] || die "the smc module is not loaded"
 	case $(grep -F '[smc]' /proc/kallsyms |
-	       grep -oE ' smc_wr_(tx_tasklet_fn|rs_init)[[:space:]]' | tr -d ' \t\n') in
+	       grep -oE ' smc_wr_(tx_tasklet_fn|rs_admit)[[:space:]]' | tr -d ' \t\n') in
 	smc_wr_tx_tasklet_fn) echo c ;;
-	smc_wr_rs_init) echo rust ;;
+	smc_wr_rs_admit) echo rust ;;
 	*) die "/proc/kallsyms does not show exactly one work-request layer" ;;
 	esac
 }
