@@ -119,7 +119,6 @@ impl<N> Transport<N> {
         self.news.flags.has(Flags::GONE)
     }
 
-    #[inline]
     pub(crate) fn has_work(&self) -> bool {
         self.owes || self.sender.has_work()
     }
@@ -132,7 +131,6 @@ impl<N> Transport<N> {
 
     /// Notes that the socket has read up to `cursor`. Returns whether the peer is to hear of that
     /// now, as it is of any room if the reader `needs_more` to go on.
-    #[inline]
     pub(crate) fn consume(&mut self, cursor: Cursor, needs_more: bool) -> bool {
         self.receiver.consume(cursor);
         let is_due = self.receiver.wants_update() || needs_more && self.receiver.has_room_to_tell();
@@ -145,7 +143,6 @@ impl<N> Transport<N> {
     }
 
     /// Notes that the peer uses our link, and returns whether it is now owed the stream's end.
-    #[inline]
     pub(crate) fn peer_has_moved(&mut self) -> bool {
         self.sender.peer_has_moved() && self.owe_if(true)
     }
@@ -157,7 +154,6 @@ impl<N> Transport<N> {
     }
 
     /// Makes the next message. `writes` is offered up to `quota` bytes first, and may refuse them.
-    #[inline]
     pub(crate) fn next(&mut self, quota: u64, writes: impl WriteRequests) -> Next {
         let token = self.peer_token;
         if let Some(sequence) = self.sender.take_validation() {
@@ -186,7 +182,6 @@ impl<N> Transport<N> {
     /// Takes a message that came on `link`, and returns whether it brings data.
     ///
     /// After the first violation, which is the only error, all messages are ignored.
-    #[inline]
     pub(crate) fn receive(&mut self, cdc: &Cdc, link: LinkId) -> Result<bool, Violation> {
         if self.is_out_of_step || !self.order.admit(cdc, link) {
             return Ok(false);

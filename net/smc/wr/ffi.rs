@@ -77,7 +77,6 @@ fn into_c<T: ForeignOwnable, C>(make: impl FnOnce() -> Result<T>) -> *mut C {
 /// # Safety
 ///
 /// `link` must be live for `'a`.
-#[inline]
 unsafe fn borrow<'a>(link: *mut smc_wr_rs_link) -> &'a Arc<Polled<Owner>> {
     // SAFETY: A live link came from `LinkBox::into_foreign`.
     &unsafe { LinkBox::borrow(link.cast()) }.attached.link

@@ -106,14 +106,12 @@ impl Gathering {
     }
 
     /// Notes that `task` has read from a connection.
-    #[inline]
     pub(crate) fn read(&self, rhythm: &mut Rhythm, task: Task) {
         self.bursts.end(task);
         self.leave(rhythm);
     }
 
     /// Stops counting on an answer from a connection.
-    #[inline]
     pub(crate) fn leave(&self, rhythm: &mut Rhythm) {
         if rhythm.unread_in.take() == Some(self.era.load(Relaxed)) {
             self.unread.add(-1, Relaxed);
@@ -170,7 +168,6 @@ impl Gathering {
     }
 
     /// Returns whether a write to a ready connection joins the hold, without the send lock.
-    #[inline]
     pub(crate) fn absorbs(&self, write: Write) -> bool {
         let is_held = write.now.as_nanos() < self.extend_at.load(Relaxed);
         let absorbs = is_held && write.has_more && write.answers.is_none();
@@ -190,7 +187,6 @@ impl Gathering {
     }
 
     /// Notes that `task` has found nothing to read, and returns whether that may end a hold.
-    #[inline]
     pub(crate) fn paused(&self, task: Task) -> bool {
         !self.bursts.paused(task) && self.extend_at.load(Relaxed) != 0
     }

@@ -69,7 +69,6 @@ impl<R> Poller<R> {
 }
 
 /// Returns whether `status` is an error other than the flush that closing a link asks for.
-#[inline]
 pub(crate) fn is_fault(status: Status, closing: bool) -> bool {
     !(status.is_success() || (closing && status == Status::FLUSHED))
 }

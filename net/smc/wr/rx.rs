@@ -54,7 +54,6 @@ impl Rx {
         Ok(Self { receives, cq })
     }
 
-    #[inline]
     fn share(&mut self) -> Option<&mut Share> {
         match &mut self.receives {
             Receives::Own { .. } => None,
@@ -70,7 +69,6 @@ impl Rx {
     }
 
     /// Ends a round of polling, and returns whether the link has begun to flood.
-    #[inline]
     pub(crate) fn end_round(&mut self, dry: bool, counters: &mut Counters) -> bool {
         self.share().is_some_and(|s| s.end_round(dry, counters))
     }

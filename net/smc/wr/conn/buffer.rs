@@ -174,7 +174,6 @@ impl<N> Buffer<N> {
     }
 
     /// Lets go of what ends by `position`.
-    #[inline]
     pub(crate) fn forget(&mut self, position: Position) {
         self.forgotten = position.min(self.end).max(self.forgotten);
         if self.forgets_last || self.extents.len() > 1 {
@@ -196,7 +195,6 @@ impl<N> Buffer<N> {
 
     /// Drops the notices of what is forgotten, and ends by `position`. The device must be done with
     /// that: a peer can claim to have read it, or close, while a write still reads the pages.
-    #[inline]
     pub(crate) fn notify(&mut self, position: Position) {
         while self.has_notice_within(position.min(self.forgotten)) {
             self.notices.pop();

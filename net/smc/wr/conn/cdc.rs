@@ -126,7 +126,6 @@ impl From<Cursor> for WireCursor {
 }
 
 impl Cdc {
-    #[inline]
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let (wire, _reserved) = WireCdc::read_from_prefix(bytes).ok()?;
         (wire.message_type == TYPE && usize::from(wire.len) == LEN).then(|| Self {
@@ -138,7 +137,6 @@ impl Cdc {
         })
     }
 
-    #[inline]
     pub(crate) fn encode(&self) -> [u8; LEN] {
         let wire = WireCdc {
             message_type: TYPE,

@@ -45,7 +45,6 @@ pub(crate) struct Order {
 
 impl Order {
     /// Returns whether `cdc` counts now. If so, [`Order::unpark`] may have the next.
-    #[inline]
     pub(crate) fn admit(&mut self, cdc: &Cdc, link: LinkId) -> bool {
         if cdc.flags.has(Flags::VALIDATION) {
             self.validate(cdc.sequence, link);
@@ -65,7 +64,6 @@ impl Order {
     }
 
     /// Returns what was parked until the message that was just admitted.
-    #[inline]
     pub(crate) fn unpark(&mut self) -> Option<Cdc> {
         let parked = self.gap.take_if(|gap| gap.missing == self.last)?.parked?;
         (!precedes(parked.sequence, self.last)).then(|| {

@@ -207,7 +207,6 @@ impl<N> Sender<N> {
     }
 
     /// Adds up to `quota` bytes to `writes`, and returns whether a message is to follow them.
-    #[inline]
     pub(crate) fn write(&mut self, quota: u64, mut writes: impl WriteRequests) -> bool {
         let goal = self.limit().min(self.posted + quota);
         if self.write_part(goal, &mut writes) {
@@ -249,7 +248,6 @@ impl<N> Sender<N> {
     }
 
     /// Numbers the message that follows what is written, and returns its flags.
-    #[inline]
     pub(crate) fn announce(&mut self) -> (Mark, Flags) {
         let position = self.posted;
         let before = core::mem::replace(&mut self.announced, position);
@@ -283,7 +281,6 @@ impl<N> Sender<N> {
     }
 
     /// Notes that the peer has left the old link, and returns whether an ending waited for that.
-    #[inline]
     pub(crate) fn peer_has_moved(&mut self) -> bool {
         self.awaits_peer && {
             self.awaits_peer = false;

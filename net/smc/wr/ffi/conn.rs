@@ -58,7 +58,6 @@ type Connection = connection::Connection<Owner>;
 /// # Safety
 ///
 /// `conn` must be live for as long as the result is used.
-#[inline(always)]
 unsafe fn borrow(conn: *mut smc_wr_rs_conn) -> ManuallyDrop<Arc<Connection>> {
     // SAFETY: A live connection came from `Arc::into_foreign`, and C's reference is not dropped.
     ManuallyDrop::new(unsafe { Arc::from_foreign(conn.cast()) })
@@ -71,7 +70,6 @@ fn to_address(target: smc_wr_target) -> Option<RemoteAddress> {
     })
 }
 
-#[inline(always)]
 fn to_intent(raw: &smc_wr_intent) -> Intent {
     let (buffered, unsent) = (raw.most_buffered, raw.most_unsent);
     Intent {

@@ -25,7 +25,6 @@ impl SocketRef {
     /// # Safety
     ///
     /// The caller must hold a reference to `smc`.
-    #[inline]
     pub(super) unsafe fn new(smc: *mut bindings::smc_sock, token: u32) -> Self {
         // INVARIANT: This takes another.
         // SAFETY: The caller holds one.
@@ -35,7 +34,6 @@ impl SocketRef {
 }
 
 impl Clone for SocketRef {
-    #[inline]
     fn clone(&self) -> Self {
         // SAFETY: It owns a reference.
         unsafe { Self::new(self.smc, self.token) }
@@ -43,7 +41,6 @@ impl Clone for SocketRef {
 }
 
 impl Drop for SocketRef {
-    #[inline]
     fn drop(&mut self) {
         // SAFETY: It owns a reference.
         unsafe { bindings::smc_wr_glue_sock_put(self.smc) };
@@ -53,7 +50,6 @@ impl Drop for SocketRef {
 impl Socket for SocketRef {
     type Notice = Notice;
 
-    #[inline]
     fn arrived(&self, news: News, napi_id: u32) {
         let [prod_flags, state_flags] = news.flags.0.to_be_bytes();
         let news = bindings::smc_wr_news {

@@ -55,7 +55,6 @@ struct Habit {
 }
 
 impl Habit {
-    #[inline]
     fn end_burst(&self) {
         let writes = self.writes.load(Relaxed);
         if writes != 0 {
@@ -145,7 +144,6 @@ impl Bursts {
         (writes != usual || writes == ENDLESS) && gap < within.as_nanos() && habit.is_believed()
     }
 
-    #[inline]
     pub(crate) fn end(&self, task: Task) {
         if let Some(habit) = self.own(task) {
             habit.end_burst();
@@ -153,7 +151,6 @@ impl Bursts {
     }
 
     /// Notes an answer on `connection`, and returns whether the task's last was on another.
-    #[inline]
     pub(crate) fn serves_others(&self, task: Task, connection: &Rhythm) -> bool {
         self.own(task).is_some_and(|habit| {
             let (last, this) = (
@@ -166,7 +163,6 @@ impl Bursts {
     }
 
     /// Notes that the task has found nothing to read, and returns whether it will write on.
-    #[inline]
     pub(crate) fn paused(&self, task: Task) -> bool {
         self.own(task).is_some_and(|habit| {
             let writes = habit.writes.load(Relaxed);

@@ -125,7 +125,6 @@ impl Hold {
     }
 
     /// Notes that all has gone, and returns whether anything was held.
-    #[inline]
     pub(crate) fn end(&mut self, gathering: &Gathering) -> bool {
         let was_on = core::mem::take(self).is_on();
         if was_on {

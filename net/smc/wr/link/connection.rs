@@ -251,7 +251,6 @@ impl<H: Host> Connection<H> {
     }
 
     /// Notes that `task` has read up to `cursor`; see [`Transport::consume`].
-    #[inline]
     pub(crate) fn consume(self: &Arc<Self>, cursor: Cursor, needs_more: bool, task: Task) {
         let mut guard = self.state.lock();
         let state = &mut *guard;
@@ -264,7 +263,6 @@ impl<H: Host> Connection<H> {
     }
 
     /// Notes that `task` has found nothing to read, and so will not write for a while.
-    #[inline]
     pub(crate) fn pause(&self, task: Task) {
         if !self.table.has_holds() {
             return;
@@ -344,7 +342,6 @@ impl<H: Host> Connection<H> {
     }
 
     /// Takes its turn on `link`.
-    #[inline]
     pub(super) fn serve(self: &Arc<Self>, link: &Link<H>, outlet: &mut Outlet<'_, H>) -> Served {
         let state = &mut *self.state.lock();
         if !state.is_on(link) {
@@ -377,7 +374,6 @@ impl<H: Host> Connection<H> {
     }
 
     /// Takes a message that came on `link`, and returns how patient the connection is.
-    #[inline]
     pub(super) fn receive(self: &Arc<Self>, link: &Polled<H>, cdc: &Cdc) -> Patience {
         let mut guard = self.state.lock();
         let state = &mut *guard;

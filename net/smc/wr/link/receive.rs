@@ -43,7 +43,6 @@ type Routed<'a, H> = (Recipient<<H as Host>::Handler>, &'a [u8], usize);
 
 impl<H: Host> Link<H> {
     /// Takes up to `budget` completions for [`Link::deliver`], and returns how many there were.
-    #[inline]
     pub(super) fn collect(
         &self,
         rx: &mut Rx,
@@ -62,7 +61,6 @@ impl<H: Host> Link<H> {
         }
     }
 
-    #[inline(always)]
     fn poll_receives(
         &self,
         cq: &ib::Cq,
@@ -90,7 +88,6 @@ impl<H: Host> Link<H> {
     /// that had the last message, if one had any.
     ///
     /// A link that is `closing` refills only a shared ring.
-    #[inline]
     pub(super) fn deliver(
         self: &Polled<H>,
         rx: &mut Rx,

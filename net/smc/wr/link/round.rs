@@ -67,7 +67,6 @@ impl<H: Host> Poll for Link<H> {
 
 impl<H: Host> Link<H> {
     /// Returns how many completions it took.
-    #[inline]
     fn poll_both(
         self: &Polled<H>,
         poller: &mut Poller<Finished<H>>,
@@ -126,7 +125,6 @@ impl<H: Host> Link<H> {
     }
 
     /// Has the next completion on `cq` start a round, and any that is there already.
-    #[inline]
     pub(super) fn arm(
         self: &Polled<H>,
         direction: Direction,

@@ -75,7 +75,6 @@ pub(super) struct Outlet<'a, H: Host> {
 
 impl<H: Host> Outlet<'_, H> {
     /// Sends what `transport` has, and at least its state. Counts the messages in `in_flight`.
-    #[inline]
     pub(super) fn pull(
         &mut self,
         connection: &Arc<Connection<H>>,
@@ -184,7 +183,6 @@ impl<H: Host> Scheduler<H> {
     }
 
     /// Gives turns for as long as the device takes more. The caller must post.
-    #[inline(always)]
     pub(super) fn serve(
         &mut self,
         link: &Link<H>,

@@ -235,7 +235,6 @@ impl<H: Host> Link<H> {
         }
     }
 
-    #[inline(always)]
     fn post(&self, tx: &mut Tx<H>) -> Result {
         let Some(queue) = &mut tx.queue else {
             return Ok(());
@@ -249,7 +248,6 @@ impl<H: Host> Link<H> {
         Ok(())
     }
 
-    #[inline(always)]
     fn count_doorbell(&self, requests: u32, counters: &mut Counters) {
         if requests != 0 {
             counters.count(Counter::SendDoorbells);
@@ -260,7 +258,6 @@ impl<H: Host> Link<H> {
     /// Frees the slots of completed messages, and posts what waits.
     ///
     /// Returns how many completions it took. If that is a whole batch, the caller must poll again.
-    #[inline]
     pub(super) fn reap(
         self: &Polled<H>,
         batch: &mut Batch,
@@ -302,7 +299,6 @@ impl<H: Host> Link<H> {
         count
     }
 
-    #[inline]
     fn complete(
         &self,
         tx: &mut Tx<H>,

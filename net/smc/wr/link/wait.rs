@@ -97,7 +97,6 @@ impl<H: Host> Link<H> {
         self.progressed.notify_all();
     }
 
-    #[inline]
     pub(super) fn wake_waiters(&self, tx: &Tx<H>) {
         if tx.waiters != 0 {
             self.progressed.notify_all();

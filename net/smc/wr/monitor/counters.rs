@@ -73,13 +73,11 @@ impl Counters {
         }
     }
 
-    #[inline]
     pub(crate) fn add(&mut self, counter: Counter, amount: u64) {
         let count = &mut self.events[counter as usize];
         *count = count.wrapping_add(amount);
     }
 
-    #[inline]
     pub(crate) fn count(&mut self, counter: Counter) {
         self.add(counter, 1);
     }

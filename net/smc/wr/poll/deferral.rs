@@ -45,7 +45,6 @@ impl Deferral {
     }
 
     /// Notes a round of this many `messages`, which the `last` stands for.
-    #[inline]
     pub(crate) fn note(&mut self, messages: u32, last: Patience) {
         self.last_was_patient = last >= PATIENT;
         self.messages += messages;
@@ -53,13 +52,11 @@ impl Deferral {
     }
 
     /// Returns how long to keep the interrupt off after a round that found messages.
-    #[inline]
     pub(crate) fn next(&self) -> Option<Delta> {
         self.period.filter(|_| self.last_was_patient)
     }
 
     /// Judges the load if it is time to, and returns whether deferral has begun or ended.
-    #[inline]
     pub(crate) fn review(&mut self, bound: impl FnOnce() -> Option<Delta>) -> bool {
         if self.messages < REVIEW_AFTER {
             return false;

@@ -61,7 +61,6 @@ impl Interrupts {
 
     /// Asks for an interrupt for the next completion on `cq`. Returns whether one is there already,
     /// for which the caller must start a round.
-    #[inline]
     pub(crate) fn arm(
         &self,
         direction: Direction,

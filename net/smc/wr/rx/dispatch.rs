@@ -58,7 +58,6 @@ impl<T: Copy> Routes<T> {
     }
 
     /// Finds the handler of a message of `len` bytes that starts with `head`.
-    #[inline]
     pub(crate) fn find(&self, head: &[u8], len: usize) -> Result<Recipient<T>, Unrouted> {
         let message_type = *head.first().ok_or(Unrouted::BadLength)?;
         if message_type == cdc::TYPE {

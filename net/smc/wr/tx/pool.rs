@@ -50,7 +50,6 @@ impl<T: Indexed> Pool<T> {
         self.in_use
     }
 
-    #[inline]
     pub(crate) fn take(&mut self) -> Option<T> {
         let (place, word) = self.free.iter_mut().enumerate().find(|(_, w)| **w != 0)?;
         let index = place * BITS + word.trailing_zeros() as usize;

@@ -87,14 +87,12 @@ impl<R> Queue<R> {
     }
 
     /// Returns whether one more message of data fits, whatever it has.
-    #[inline]
     pub(crate) fn has_room(&self) -> bool {
         self.control.is_empty()
             && self.device.room() >= self.chained + REQUESTS_PER_SLOT + RESERVED_REQUESTS
     }
 
     /// Takes a message that there is room for. The caller must post.
-    #[inline]
     pub(crate) fn push_data(&mut self, mut message: Sealed<R>, is_bulk: bool) {
         message.label_mut().class = if is_bulk { Class::Bulk } else { Class::Small };
         if is_bulk {
@@ -121,7 +119,6 @@ impl<R> Queue<R> {
     }
 
     /// Posts the LLC that fits, and returns how many requests that is.
-    #[inline]
     pub(crate) fn post_control(&mut self) -> Result<u32> {
         match self.control.is_empty() {
             true => Ok(0),
@@ -130,7 +127,6 @@ impl<R> Queue<R> {
     }
 
     /// Posts all the data, and returns how many requests that is.
-    #[inline]
     pub(crate) fn post_data(&mut self) -> Result<u32> {
         match core::mem::take(&mut self.chained) {
             0 => Ok(0),
@@ -139,7 +135,6 @@ impl<R> Queue<R> {
     }
 
     /// Connections that are `backlogged` wait for a completion too.
-    #[inline]
     pub(crate) fn need(&self, backlogged: bool) -> Need {
         if self.polls_again {
             Need::Nothing
@@ -159,7 +154,6 @@ impl<R> Queue<R> {
     }
 
     /// Returns what the device says, and the status for the messages that can now be reclaimed.
-    #[inline]
     pub(crate) fn complete(&mut self, completion: ib::Completion) -> Option<(Status, Status)> {
         let ib::Completion::Send(completion) = completion else {
             return None;
@@ -178,7 +172,6 @@ impl<R> Queue<R> {
         ))
     }
 
-    #[inline]
     pub(crate) fn reclaim(&mut self, backlogged: bool) -> Option<(Slot<R>, R)> {
         let message = self.device.reclaim()?;
         match message.label().class {

@@ -62,7 +62,6 @@ pub(crate) type Slot<R> = ib::Message<Label, R>;
 pub(crate) type Sealed<R> = ib::Outgoing<Label, R>;
 
 impl<R> Indexed for Slot<R> {
-    #[inline]
     fn index(&self) -> usize {
         self.label().index.into()
     }

@@ -70,7 +70,6 @@ impl Window {
         self.delay
     }
 
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.messages == 0
     }

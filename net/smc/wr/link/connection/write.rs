@@ -88,7 +88,6 @@ impl<H: Host> State<H> {
 
 impl<H: Host> Connection<H> {
     /// Returns whether a third of the buffer is free, and half of what may be unsent.
-    #[inline]
     pub(crate) fn is_writable(&self, limits: Limits) -> bool {
         let most = limits.buffered - limits.buffered / 3;
         if self.buffered.load(Relaxed) < most.min(limits.unsent / 2).into() {
@@ -109,7 +108,6 @@ impl<H: Host> Connection<H> {
     /// Has `fill` copy in some of the `len` bytes that are left of a write. Sleeps.
     ///
     /// Returns how many it took, which is none if the buffer is full.
-    #[inline]
     pub(crate) fn copy(
         self: &Arc<Self>,
         len: usize,
