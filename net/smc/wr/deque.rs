@@ -64,6 +64,7 @@ impl<T> Deque<T> {
     }
 
     /// Fails with `ENOSPC` if it is full.
+    #[inline(always)]
     pub(crate) fn push(&mut self, item: T) -> Result {
         let place = self.place(self.len);
         let Some(place @ None) = self.places.get_mut(place) else {

@@ -34,6 +34,7 @@ impl Receiver {
     }
 
     /// Returns how far the peer says that it has written. That cannot pass what is unread.
+    #[inline(always)]
     pub(crate) fn check_produced(&self, cursor: Cursor) -> Result<Position, Violation> {
         let most = self.consumed + self.rmb.size();
         self.rmb.follow(self.received, cursor, most)

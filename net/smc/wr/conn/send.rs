@@ -306,6 +306,7 @@ impl<N> Sender<N> {
     }
 
     /// Takes a result of [`Sender::check_read`].
+    #[inline(always)]
     pub(crate) fn note_read(&mut self, read: Position) {
         if read == core::mem::replace(&mut self.read, read) {
             return;

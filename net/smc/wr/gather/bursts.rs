@@ -55,6 +55,7 @@ struct Habit {
 }
 
 impl Habit {
+    #[inline(always)]
     fn end_burst(&self) {
         let writes = self.writes.load(Relaxed);
         if writes != 0 {
@@ -123,7 +124,7 @@ impl Bursts {
     }
 
     /// Notes a write at the time `now`, and returns whether another is due within `period`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wrote(&self, task: Task, now: Delta, period: Delta) -> bool {
         let Some(habit) = self.0.get((task % ENTRIES) as usize) else {
             return false;

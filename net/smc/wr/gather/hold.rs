@@ -61,7 +61,7 @@ impl Hold {
     }
 
     /// Decides on a write to a connection, which `was_ready` before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offer(
         &mut self,
         gathering: &Gathering,

@@ -196,7 +196,7 @@ impl<H: Host> Connection<H> {
     }
 
     /// Returns freed pages to the socket's account. Must follow each change to the send buffer.
-    #[inline]
+    #[inline(always)]
     fn account(&self, state: &mut State<H>) {
         let sender = &mut state.transport.sender;
         let buffered = if state.is_short {

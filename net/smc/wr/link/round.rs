@@ -125,6 +125,7 @@ impl<H: Host> Link<H> {
     }
 
     /// Has the next completion on `cq` start a round, and any that is there already.
+    #[inline(always)]
     pub(super) fn arm(
         self: &Polled<H>,
         direction: Direction,

@@ -67,7 +67,7 @@ pub(crate) struct Intent {
 
 impl<H: Host> State<H> {
     /// Returns how many bytes it takes, as one more extent.
-    #[inline]
+    #[inline(always)]
     fn room(&mut self, limits: Limits) -> u32 {
         let sender = &mut self.transport.sender;
         if !sender.buffer.make_room() {
