@@ -6,14 +6,13 @@ make run       Build, boot, and carry Redis over SMC-R through the Rust layer
                                our model of its adapter
                  LINKS=1|2     links between the two ends
 make test      Lints and tests
-                 FULL=1        the long suites too
-                 ONLY=...      some of: lint clippy objtool tools model misuse
-                               rust c peer stock path choices close failover faults
-                               devices quirks parity cli ynl debug verbs kunit
-                               alive hip09 hns soak stalls sending series; or long
-                               ones, in testing.rst
-                 JOBS=N        suites at a time (one a core, up to 4)
-                 SEED=S        for the suites of stalls (1)
+                 FULL=1        each suite's long parts too
+                 ONLY=...      suites: source logic verbs traffic connect stalls
+                               close failover faults devices hns sanitizers
+                               interop programs tool patches lab; or their parts,
+                               such as lint or close/c, which testing.rst lists
+                 JOBS=N        parts at a time (one a core, up to 4)
+                 SEED=S        for the timing of stalls and faults (1)
 make vm        A shell in a guest that is wired for SMC-R
                  CMD='...'     run this instead, and fail if it does
                  WR=rust|c     the work-request layer (also for make run)

@@ -25,8 +25,8 @@ from lab.cpio import Archive
 from lab.guest import DEFAULT_TIMEOUT, Guest, to_stdout
 from lab.kernel import Image
 from lab.options import Options
+from lab.parts import SHORT_SCALE, run_programs
 from lab.process import environment, step
-from lab.selftest_suites import PLANS, SHORT_SCALE
 from lab.workshop import COMMON_OPTIONS, Workshop
 
 FLAVOUR = "distro"
@@ -142,14 +142,14 @@ def _system(workshop: Workshop) -> Image:
 
 
 def _test(guest: SystemdGuest) -> int:
-    traffic = [("debian", "smc-distro"), *PLANS["rust"].programs]
+    traffic = [("debian", "smc-distro"), *suites.ON_RXE]
     results = []
     for each, programs in (
         (replace(guest, settings={"SMC_SCALE": str(SHORT_SCALE)}), traffic),
         (replace(guest, tool_configuration=AT_BOOT), [("units", "units.sh")]),
         (guest, [("switch", "switch.sh")]),
     ):
-        results += suites.run_programs(FLAVOUR, each, programs)
+        results += run_programs(FLAVOUR, each, programs)
     ktap.show_failures(results)
 
     outcome = replace(guest, command="smc_wire.sh up 1 && smc-redis").run()

@@ -3,7 +3,7 @@
 
 from dataclasses import replace
 
-from lab import kconfig, ktap, suites, testing
+from lab import kconfig, ktap, parts, testing
 from lab.options import Options
 from lab.workshop import COMMON_OPTIONS, Workshop
 
@@ -15,6 +15,6 @@ def main(options: Options) -> int:
     options.allow_only("drivers", COMMON_OPTIONS)
     workshop = replace(Workshop.open(options), fragments={FLAVOUR: kconfig.fragments(FLAVOUR)})
     guest = replace(workshop.guest(FLAVOUR, "rust", None), links=0, cpus=1)
-    results = suites.run_programs("drivers", guest, [("drivers", "smc-drivers")])
+    results = parts.run_programs("drivers", guest, [("drivers", "smc-drivers")])
     ktap.show_failures(results)
     return testing.conclude(results)

@@ -82,7 +82,8 @@ def _compile(sources: dict[str, bytes], destination: Path) -> None:
     shutil.copy(tree / "build" / PROGRAM, destination)
 
 
-def _qemu() -> Path:
+def qemu() -> Path:
+    """A QEMU that has the model. It is built unless the cache has it."""
     sources = cargo.read(SOURCE)
     inputs = {n: text for n, text in sources.items() if not n.startswith(("standin", "src/tests"))}
     built = paths.cache() / "hip09/built" / paths.digest(*CONFIGURE, inputs)
@@ -101,7 +102,7 @@ def equip(guest: Guest, workshop: Workshop, *, iommu: bool = False) -> Guest:
     standin = build.external("standin", cargo.read(SOURCE / "standin")) / "hnae3_standin.ko"
     return replace(
         guest,
-        adapters=Adapters((str(_qemu()), *host.qemu_firmware()), standin, iommu),
+        adapters=Adapters((str(qemu()), *host.qemu_firmware()), standin, iommu),
         settings={**guest.settings, "SMC_DEVICE": HNS_ROCE},
         kernel_arguments=[*guest.kernel_arguments, *([STRICT_IOMMU] if iommu else [])],
     )

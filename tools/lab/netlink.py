@@ -11,9 +11,9 @@ from pathlib import Path
 
 from lab import host
 from lab.ktap import Result
+from lab.parts import run_programs
 from lab.paths import LAB, REPO
 from lab.process import capture, environment
-from lab.suites import run_programs
 from lab.workshop import Workshop
 
 SPEC = "Documentation/netlink/specs/smc_wr.yaml"

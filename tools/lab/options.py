@@ -52,11 +52,11 @@ class Options:
             raise self._invalid(name, f"one of {', '.join(choices)}")
         return value
 
-    def subset(self, name: str, choices: Sequence[str]) -> list[str]:
+    def subset(self, name: str, choices: Sequence[str], wanted: str = "") -> list[str]:
         """Some of `choices`, separated by commas or spaces. The default is all."""
         values = self.text(name).lower().replace(",", " ").split() or choices
         if not set(values) <= set(choices):
-            raise self._invalid(name, f"one or more of {', '.join(choices)}")
+            raise self._invalid(name, wanted or f"one or more of {', '.join(choices)}")
         return [choice for choice in choices if choice in values]
 
     def number(self, name: str, default: int, low: int, high: int) -> int:

@@ -13,9 +13,8 @@ from lab import hip09
 from lab.guest import Guest
 from lab.ktap import Result, show_failures
 from lab.options import CAPABLE_PROFILES, HNS_ROCE, SMCR_VERSIONS, Options
+from lab.parts import DEBUG_SCALE, NO_KUNIT, run_programs
 from lab.process import say
-from lab.selftest_suites import DEBUG_SCALE
-from lab.suites import NO_KUNIT, run_programs
 from lab.workshop import COMMON_OPTIONS, Workshop
 
 SCRIPTS = (

@@ -4,7 +4,7 @@
 from pathlib import Path
 from unittest import mock
 
-from lab import demo, kernel_log, ktap, lints, suites
+from lab import demo, kernel_log, ktap, lints, parts
 from lab.guest import Guest, Outcome
 from lab.kernel import DOCTESTS
 from lab.ktap import Result
@@ -58,10 +58,10 @@ class Ktap(LabTest):
         ]
         prefixes = OVERLAY.doctest_prefixes()
         self.assertEqual(
-            verdicts(suites.fold_upstream_doctests(theirs + ours, prefixes)), [True] * 5
+            verdicts(parts.fold_upstream_doctests(theirs + ours, prefixes)), [True] * 5
         )
         self.assertEqual(
-            verdicts(suites.fold_upstream_doctests(theirs, prefixes)), [True, False, False]
+            verdicts(parts.fold_upstream_doctests(theirs, prefixes)), [True, False, False]
         )
 
 
@@ -102,7 +102,7 @@ class Guests(LabTest):
     def test_a_program_that_was_cut_short_fails(self):
         output = "== start a\n1..1\nok 1 x\n\n== exit 0\n== start b\n1..1\nok 1 y\n"
         outcome = Outcome(write(self.scratch, HEALTHY | {"output.log": output}))
-        self.assertEqual(verdicts(suites.results_of(outcome)), [True, True, False, True])
+        self.assertEqual(verdicts(parts.results_of(outcome)), [True, True, False, True])
 
     def watch(self, *lines):
         """The verdicts on a guest that takes two thirds of the limit for each line."""
@@ -110,7 +110,7 @@ class Guests(LabTest):
         pending, clock = [*lines, "== exit 0"], mock.Mock(return_value=0)
 
         def has_ended(_):
-            clock.return_value += suites.CASE_TIMEOUT * 2 // 3
+            clock.return_value += parts.CASE_TIMEOUT * 2 // 3
             with (directory / "output.log").open("a") as output:
                 print(pending.pop(0), file=output)
             return not pending
@@ -121,7 +121,7 @@ class Guests(LabTest):
             mock.patch("lab.guest._ask_for_blocked_tasks"),
             mock.patch.object(Guest, "run", lambda self, on: self._watch(None, directory, on)),
         ):
-            return suites.run_programs("t", Guest(None, Path(), "rust", None), [])
+            return parts.run_programs("t", Guest(None, Path(), "rust", None), [])
 
     def test_a_guest_hangs_only_when_results_stop(self):
         self.assertEqual(verdicts(self.watch("ok 1 x", "ok 2 y")), [True] * 3)
@@ -130,7 +130,7 @@ class Guests(LabTest):
         self.assertIn("the guest hung: it gave no result for 1800 s", health.detail)
 
     def test_a_guest_that_ran_nothing_fails(self):
-        self.assertIn(False, verdicts(suites.results_of(Outcome(write(self.scratch, HEALTHY)))))
+        self.assertIn(False, verdicts(parts.results_of(Outcome(write(self.scratch, HEALTHY)))))
 
 
 class Reports(LabTest):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from lab import download, host, paths
 from lab.ktap import Result
+from lab.parts import NO_KUNIT, run_programs
 from lab.process import step
-from lab.suites import NO_KUNIT, run_programs
 from lab.workshop import Workshop
 
 #: Those of liburing's tests that use TCP.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The suites that join two guests by a cable."""
+"""The parts that join two guests by a cable."""
 
 import socket
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from dataclasses import replace
 from lab.guest import Guest
 from lab.ktap import Result
 from lab.options import STOCK
-from lab.selftest_suites import SHORT_SCALE, STALLING
-from lab.suites import NO_KUNIT, run_programs
+from lab.parts import NO_KUNIT, SHORT_SCALE, STALL_SCALE, run_programs
 from lab.workshop import Workshop
 
 SERVER_ADDRESS = "192.0.2.101"
@@ -42,6 +41,7 @@ def _pair(scripts: Sequence[str], client: Guest, server: Guest) -> list[list[Res
 def _both_roles(
     workshop: Workshop, other: str, scripts: Sequence[str], scale: int, *, pairs_at_once: int = 1
 ) -> list[Result]:
+    """Two guests share no clock but the real one, so pairs that mostly sleep can run at once."""
     settings = {"SMC_SCALE": str(scale), "SMC_SEED": str(workshop.seed)}
     ours, theirs = (
         replace(workshop.guest("fast", layer, None), cpus=1, settings=settings)
@@ -59,12 +59,13 @@ def against_c(workshop: Workshop) -> list[Result]:
 
 def against_stock(workshop: Workshop) -> list[Result]:
     """Rust against a net/smc that has no patch of ours, each as client and as server."""
-    return _both_roles(workshop, STOCK, ["smc_peer", "smc_peer_stock"], SHORT_SCALE)
+    scripts = ["smc_peer", "smc_peer_stock"]
+    return _both_roles(workshop, STOCK, scripts, SHORT_SCALE, pairs_at_once=2)
 
 
 def stalls_against_stock(workshop: Workshop) -> list[Result]:
-    """Either end is stalled. Two guests share no clock but the real one, so they mostly sleep."""
-    return _both_roles(workshop, STOCK, ["smc_peer_stalls"], STALLING.scale, pairs_at_once=2)
+    """Either end is stalled."""
+    return _both_roles(workshop, STOCK, ["smc_peer_stalls"], STALL_SCALE, pairs_at_once=2)
 
 
 def peer_dies(workshop: Workshop) -> list[Result]:
