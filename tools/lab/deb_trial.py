@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from lab import deb, download, host, kconfig, paths
-from lab.cpio import Archive
 from lab.errors import FULL_DISK_REMEDY
 from lab.guest import Guest, to_stdout
 from lab.kernel import Build, Image
@@ -29,10 +28,8 @@ BUILT_IN = "CONFIG_INFINIBAND=y\nCONFIG_DIBS=y\nCONFIG_SMC=y\n"
 class DebianGuest(Guest):
     """A guest whose whole root file system, `selftests`, is in memory: any kernel can boot that."""
 
-    def _initramfs(self, settings: Mapping[str, str]) -> bytes:
-        archive = Archive()
-        archive.mirror(self.selftests)
-        return archive.to_bytes()
+    def _lay_out(self, root: Path, settings: Mapping[str, str]) -> list[Path]:
+        return [self.selftests]
 
 
 def install_debian(kernel: Path, root: Path, others: Sequence[str]) -> None:

@@ -21,7 +21,6 @@ from lab import (
     testing,
     tool,
 )
-from lab.cpio import Archive
 from lab.guest import DEFAULT_TIMEOUT, Guest, to_stdout
 from lab.kernel import Image
 from lab.options import Options
@@ -72,22 +71,20 @@ class SystemdGuest(Guest):
     #: In place of the package's /etc/smc-wr.conf.
     tool_configuration: bytes | None = None
 
-    def _initramfs(self, settings: Mapping[str, str]) -> bytes:
-        archive = Archive()
-        archive.mirror(self.image.directory.parent)
-        archive.copy("/opt/selftests", self.selftests)
-        archive.copy("/opt/lab", paths.LAB / "rootfs/bin")
-        archive.copy("/opt/lab", TESTS)
-        archive.copy("/opt/lab", _unswitchable_programs())
-        archive.copy("/opt/lab/distro-command", paths.LAB / "distro-command")
-        archive.file("/etc/systemd/system/lab.service", SERVICE)
-        archive.file("/etc/tmpfiles.d/lab.conf", OWNERS)
+    def _lay_out(self, root: Path, settings: Mapping[str, str]) -> list[Path]:
+        initramfs.copy(root, "/opt/selftests", self.selftests)
+        initramfs.copy(root, "/opt/lab", paths.LAB / "rootfs/bin")
+        initramfs.copy(root, "/opt/lab", TESTS)
+        initramfs.copy(root, "/opt/lab", _unswitchable_programs())
+        initramfs.copy(root, "/opt/lab/distro-command", paths.LAB / "distro-command")
+        paths.write_if_changed(root / "etc/systemd/system/lab.service", SERVICE)
+        paths.write_if_changed(root / "etc/tmpfiles.d/lab.conf", OWNERS)
         if self.tool_configuration:
-            archive.file("/etc/smc-wr.conf", self.tool_configuration)
+            paths.write_if_changed(root / "etc/smc-wr.conf", self.tool_configuration)
         if self.share:
-            archive.copy("/share", self.share)
-        initramfs.add_command(archive, settings, self.command)
-        return archive.to_bytes()
+            initramfs.copy(root, "/share", self.share)
+        initramfs.add_command(root, settings, self.command)
+        return [self.image.directory.parent, root]
 
 
 def _unswitchable_programs() -> Path:

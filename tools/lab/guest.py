@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from subprocess import Popen
 from lab import initramfs, kernel_log, paths, qemu
 from lab.errors import LabError
 from lab.kernel import Image
-from lab.process import has_ended, started, tail
+from lab.process import capture, has_ended, started, tail
 
 DEFAULT_TIMEOUT = 900
 DEFAULT_MEMORY = 2048
@@ -185,13 +186,18 @@ class Guest:
             "TERMINAL_SIZE": f"rows {size.lines} cols {size.columns}",
             **self.settings,
         }
-        (directory / "initramfs").write_bytes(self._initramfs(settings))
+        with tempfile.TemporaryDirectory(dir=directory) as root:
+            trees = self._lay_out(Path(root), settings)
+            # Whatever the user's umask is.
+            capture(["chmod", "-R", "a+rX", root])
+            initramfs.pack(trees, directory / "initramfs")
         shutil.copy(self.image.kernel, directory / "bzImage")
         os.mkfifo(directory / "console.in")
         for name in ("console.out", "output.log"):
             (directory / name).touch()
 
-    def _initramfs(self, settings: Mapping[str, str]) -> bytes:
+    def _lay_out(self, root: Path, settings: Mapping[str, str]) -> list[Path]:
+        """Fill an empty directory, and give all those that make up the root file system."""
         if not self.stock and not self.image.layer(self.layer).is_dir():
             raise LabError(
                 "this kernel was built without the Rust layer",
@@ -202,9 +208,9 @@ class Guest:
             "/opt/selftests/test_modules": self.test_modules,
             "/lib/smc-wr/standin.ko": self.adapters.standin if self.adapters else None,
         }
-        return initramfs.make(
-            self.image, self.selftests, settings, self.command, self.programs, modules=modules
-        )
+        initramfs.fill(root, self.image, self.selftests, self.programs, modules)
+        initramfs.add_command(root, settings, self.command)
+        return [root]
 
     def _qemu(self, directory: Path) -> list[str]:
         terminal = "stdio,signal=off,mux=on" if self.command is None else "file,path=output.log"

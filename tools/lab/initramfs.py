@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lab import tool
-from lab.cpio import Archive
-from lab.errors import LabError
+from lab.errors import FULL_DISK_REMEDY, LabError
 from lab.kernel import Image
-from lab.paths import LAB
+from lab.paths import LAB, write_if_changed
 from lab.process import SYSTEM_PATH, capture, missing_tool
 
 # /bin/sh is dash, because busybox's shell would run its own ip instead of iproute2's.
@@ -22,7 +21,28 @@ REDIS_PROGRAMS = (REDIS_SERVER, "redis-cli", "redis-benchmark")
 ALIASES = {"sh": "dash", "redis-server": REDIS_SERVER} | dict.fromkeys(
     ("modprobe", "insmod", "rmmod", "lsmod", "modinfo", "depmod"), "kmod"
 )
-MOUNT_POINTS = ("/dev", "/proc", "/sys", "/tmp", "/run", "/root", "/share")
+MOUNT_POINTS = ("dev", "proc", "sys", "tmp", "run", "root", "share")
+PACK = "find . -mindepth 1 -print0 | sort -z | busybox cpio -o0 -H newc -R 0:0"
+
+
+def copy(root: Path, name: str, source: Path) -> None:
+    """Add a file of the host's, or a directory with all that it holds."""
+    place = root / name.lstrip("/")
+    if source.is_dir():
+        for child in source.iterdir():
+            copy(place, child.name, child)
+    else:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, place)
+
+
+def pack(trees: Sequence[Path], initramfs: Path) -> None:
+    """An archive for each directory. The kernel unpacks them in turn, one over the other."""
+    for tree in trees:
+        command: list[str | Path] = ["bash", "-o", "pipefail", "-c", f'{PACK} >>"$0"', initramfs]
+        status, output = capture(command, cwd=tree)
+        if status:
+            raise LabError(f"{tree} could not be packed for the guest", FULL_DISK_REMEDY, output)
 
 
 def _find(name: str) -> Path:
@@ -32,19 +52,14 @@ def _find(name: str) -> Path:
     return Path(found)
 
 
-def _add_programs(archive: Archive, selftests: Path, extra: Sequence[Path]) -> None:
+def _add_programs(root: Path, selftests: Path, extra: Sequence[Path]) -> None:
     programs = [*map(_find, (*PROGRAMS, *REDIS_PROGRAMS, "busybox")), *extra]
     for program in programs:
-        archive.copy(f"/bin/{program.name}", program)
-    for alias, name in ALIASES.items():
-        archive.symlink(f"/bin/{alias}", name)
-    for applet in capture(["busybox", "--list"])[1].split():
-        if f"/bin/{applet}" not in archive:
-            archive.symlink(f"/bin/{applet}", "busybox")
-    archive.copy("/opt/selftests", selftests)
+        copy(root, f"/bin/{program.name}", program)
+    copy(root, "/opt/selftests", selftests)
     installed = tool.build()
     for name in ("bin/smc-wr", "lib/smc-wr/libsmc_wr_preload.so"):
-        archive.copy(f"/{name}", installed / name)
+        copy(root, f"/{name}", installed / name)
         programs.append(installed / name)
 
     compiled = [p for p in selftests.iterdir() if p.is_file() and p.read_bytes()[:4] == b"\x7fELF"]
@@ -52,43 +67,45 @@ def _add_programs(archive: Archive, selftests: Path, extra: Sequence[Path]) -> N
     if lost := re.search(r"(\S+) => not found", needs):
         raise LabError(f"the library {lost[1]} is missing", "reinstall the package that holds it")
     for library in sorted(set(re.findall(r"(/\S+) \(0x", needs))):
-        archive.copy(library, Path(library))
+        copy(root, library, Path(library))
     # glibc loads this one on demand, to end a thread.
     unwinder = "/lib/x86_64-linux-gnu/libgcc_s.so.1"
-    archive.copy(unwinder, Path(unwinder))
+    copy(root, unwinder, Path(unwinder))
 
 
-def make(
+def fill(
+    root: Path,
     image: Image,
     selftests: Path,
-    settings: Mapping[str, str],
-    command: str | None,
-    programs: Sequence[Path] = (),
-    *,
+    programs: Sequence[Path],
     modules: Mapping[str, Path | None],
-) -> bytes:
-    """An initramfs whose init exports `settings`, then runs `command` or else a shell."""
-    archive = Archive()
-    _add_programs(archive, selftests, programs)
-    archive.copy("/", LAB / "rootfs")
-    archive.copy("/", image.root)
+) -> None:
+    """Lay out the system, with `programs` in /bin and each of `modules` in its place."""
+    _add_programs(root, selftests, programs)
+    copy(root, "/", LAB / "rootfs")
+    copy(root, "/", image.root)
     for place, built in modules.items():
         if built:
-            archive.copy(place, built)
+            copy(root, place, built)
     for directory in MOUNT_POINTS:
-        archive.directory(directory)
-    for link, target in (("/sbin", "bin"), ("/usr/bin", "/bin"), ("/var/run", "/run")):
-        archive.symlink(link, target)
-    archive.file("/etc/passwd", b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n")
-    archive.file("/etc/group", b"root:x:0:\nnogroup:x:65534:\n")
-    archive.file("/etc/hosts", b"127.0.0.1 localhost\n")
-    add_command(archive, settings, command)
-    return archive.to_bytes()
+        (root / directory).mkdir()
+    write_if_changed(
+        root / "etc/passwd", b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"
+    )
+    write_if_changed(root / "etc/group", b"root:x:0:\nnogroup:x:65534:\n")
+    write_if_changed(root / "etc/hosts", b"127.0.0.1 localhost\n")
+    # Last, so that nothing is written through them.
+    applets = dict.fromkeys(capture(["busybox", "--list"])[1].split(), "busybox")
+    links = {f"bin/{name}": program for name, program in (applets | ALIASES).items()}
+    for link, target in (links | {"sbin": "bin", "usr/bin": "../bin", "var/run": "../run"}).items():
+        if not (root / link).exists():
+            (root / link).parent.mkdir(exist_ok=True)
+            (root / link).symlink_to(target)
 
 
-def add_command(archive: Archive, settings: Mapping[str, str], command: str | None) -> None:
-    """Add the files that tell a guest what to do."""
+def add_command(root: Path, settings: Mapping[str, str], command: str | None) -> None:
+    """Have init export `settings`, and then run `command` or else a shell."""
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
-    archive.file("/etc/lab/settings", exports.encode())
+    write_if_changed(root / "etc/lab/settings", exports.encode())
     if command is not None:
-        archive.file("/etc/lab/command", command.encode(errors="surrogateescape") + b"\n")
+        (root / "etc/lab/command").write_text(f"{command}\n", errors="surrogateescape")
