@@ -60,6 +60,11 @@ impl Attributes {
         }
     }
 
+    /// The same, for one that may be absent: an older kernel's, for example.
+    pub fn optional_number(&self, kind: u16) -> Option<u64> {
+        self.nests(kind).next().map(|_| self.number(kind))
+    }
+
     pub fn words(&self, kind: u16) -> Vec<u32> {
         let bytes = self.nest(kind).0;
         let words = bytes.chunks(4).flat_map(<[u8; 4]>::try_from);
@@ -203,6 +208,7 @@ mod tests {
             .with(3, &u64::MAX.to_ne_bytes());
         assert_eq!(all.text(1), "EID");
         assert_eq!([2, 3, 4].map(|kind| all.number(kind)), [7, u64::MAX, 0]);
+        assert_eq!([2, 4].map(|k| all.optional_number(k)), [Some(7), None]);
     }
 
     #[test]

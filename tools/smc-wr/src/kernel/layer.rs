@@ -27,12 +27,13 @@ const DEV_NAME: u16 = 1;
 const DEV_COUNTER: u16 = 2;
 const DEV_VECTORS: u16 = 3;
 const DEV_STEERING: u16 = 4;
+const DEV_SHARED_RECV_BUFFERS: u16 = 5;
 
 const LINK_DEV_NAME: u16 = 1;
 const LINK_COUNTER: u16 = 2;
 const LINK_QPN: u16 = 3;
 /// The rest of a link's attributes, which are numbered in this order.
-const LINK_FACTS: [&str; 9] = [
+const LINK_FACTS: [&str; 15] = [
     "port",
     "group_id",
     "link_id",
@@ -42,6 +43,12 @@ const LINK_FACTS: [&str; 9] = [
     "recv_buffers",
     "cq_size",
     "vector",
+    "recv_buffers_max",
+    "send_window",
+    "cpu",
+    "active_flows",
+    "moderation",
+    "flooding",
 ];
 
 const PEER_ADDRESS: u16 = 1;
@@ -61,6 +68,7 @@ pub struct Device {
     pub name: Name,
     pub vectors: u64,
     pub steering: Vec<u32>,
+    pub shared_recv_buffers: Option<u64>,
     pub counters: Counters,
 }
 
@@ -82,13 +90,14 @@ impl Device {
 pub struct Link {
     pub device: Name,
     pub qpn: u64,
-    facts: [u64; LINK_FACTS.len()],
+    facts: [Option<u64>; LINK_FACTS.len()],
     pub counters: Counters,
 }
 
 impl Link {
     pub fn facts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        LINK_FACTS.into_iter().zip(self.facts)
+        let all = LINK_FACTS.into_iter().zip(self.facts);
+        all.filter_map(|(name, value)| Some((name, value?)))
     }
 
     pub fn fact(&self, name: &str) -> u64 {
@@ -118,7 +127,7 @@ fn peer(reply: &Attributes) -> Peer {
     let address = <[u8; 16]>::try_from(reply.nest(PEER_ADDRESS).0).ok();
     Peer {
         address: address.map(|bytes| IpAddr::from(bytes).to_canonical()),
-        port: has(PEER_PORT).then(|| reply.number(PEER_PORT)),
+        port: reply.optional_number(PEER_PORT),
         is_server: has(PEER_SERVER),
         reason: Reason(reply.number(PEER_REASON) as u32),
         on_tcp: has(PEER_ON_TCP),
@@ -154,6 +163,7 @@ impl RustLayer {
             name: reply.name(DEV_NAME),
             vectors: reply.number(DEV_VECTORS),
             steering: reply.words(DEV_STEERING),
+            shared_recv_buffers: reply.optional_number(DEV_SHARED_RECV_BUFFERS),
             counters: counters(reply, DEV_COUNTER),
         };
         Ok(replies.iter().map(device).collect())
@@ -164,7 +174,7 @@ impl RustLayer {
         let link = |reply: &Attributes| Link {
             device: reply.name(LINK_DEV_NAME),
             qpn: reply.number(LINK_QPN),
-            facts: std::array::from_fn(|index| reply.number(LINK_QPN + 1 + index as u16)),
+            facts: std::array::from_fn(|index| reply.optional_number(LINK_QPN + 1 + index as u16)),
             counters: counters(reply, LINK_COUNTER),
         };
         Ok(replies.iter().map(link).collect())

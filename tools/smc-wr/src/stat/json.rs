@@ -43,6 +43,9 @@ pub fn render(now: &Sample, before: Option<&Sample>) -> Value {
         if device.has_counters() {
             all.insert("vectors".into(), json!(device.vectors));
             all.insert("steering".into(), json!(device.steering));
+            if let Some(size) = device.shared_recv_buffers {
+                all.insert("shared_recv_buffers".into(), json!(size));
+            }
             all.extend(activity(
                 &device.counters,
                 before.map(|b| now.device_growth(device, b)),

@@ -138,6 +138,9 @@ pub fn render(sample: &Sample, overview: &Overview) -> String {
         metrics.gauge("device_links", &labels, *links);
         if device.has_counters() {
             metrics.gauge("device_vectors", &labels, device.vectors);
+            if let Some(size) = device.shared_recv_buffers {
+                metrics.gauge("device_shared_recv_buffers", &labels, size);
+            }
             metrics.activity("device", &labels, &device.counters);
         }
     }
