@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lab import cargo, download, host, paths
@@ -87,13 +88,8 @@ def qemu() -> Path:
     sources = cargo.read(SOURCE)
     inputs = {n: text for n, text in sources.items() if not n.startswith(("standin", "src/tests"))}
     built = paths.cache() / "hip09/built" / paths.digest(*CONFIGURE, inputs)
-    if not paths.reuse(built):
-        with paths.locked("hip09"):
-            if not built.exists():
-                with paths.published(built) as partial:
-                    _compile(sources, partial)
-                paths.prune(built.parent, BUILDS_KEPT)
-    return built / PROGRAM
+    compile_into = partial(_compile, sources)
+    return paths.cached(built, paths.locked("hip09"), compile_into, BUILDS_KEPT) / PROGRAM
 
 
 def equip(guest: Guest, workshop: Workshop, *, iommu: bool = False) -> Guest:

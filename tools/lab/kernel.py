@@ -3,7 +3,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,16 +87,8 @@ class Build:
 
     def image(self) -> Image:
         """The image of the current inputs, which is built unless the cache has it."""
-        images = paths.cache() / "images"
-        image = Image(images / f"{self.flavour}-{self.key}", self.flavour)
-        if paths.reuse(image.directory):
-            return image
-        with self.current():
-            if not image.directory.exists():
-                with paths.published(image.directory) as partial:
-                    self._collect(Image(partial, self.flavour))
-                paths.prune(images, IMAGES_KEPT)
-        return image
+        entry = paths.cache() / "images" / f"{self.flavour}-{self.key}"
+        return Image(paths.cached(entry, self.current(), self._collect, IMAGES_KEPT), self.flavour)
 
     @contextmanager
     def current(self) -> Iterator[Path]:
@@ -214,19 +206,7 @@ class Build:
 
     def stock(self) -> Path:
         """The modules of net/smc without any patch of ours. They load into the same vmlinux."""
-        builds = paths.cache() / "stock"
-        modules = builds / f"{self.flavour}-{self.key}"
-        if paths.reuse(modules):
-            return modules
-        with self.current():
-            if not modules.exists():
-                copy = self.output.with_name(f"{self.flavour}-stock")
-                self._copy_pristine("net/smc", copy)
-                self.make("Building net/smc as the kernel has it", f"M={copy}", "modules")
-                with paths.published(modules) as partial:
-                    _copy_modules(copy, partial)
-                paths.prune(builds, IMAGES_KEPT)
-        return modules
+        return self._modules("stock", self.key, lambda: self._pristine("net/smc"))
 
     def test_modules(self) -> Path:
         """The modules that belong to the selftests. They load beside any net/smc."""
@@ -236,28 +216,29 @@ class Build:
     def external(self, name: str, sources: Mapping[str, bytes]) -> Path:
         """A directory of modules that need no more of this kernel than its headers."""
         headers = [patch for patch in self.overlay.patches.values() if b"+++ b/include/" in patch]
-        builds = paths.cache() / name
-        modules = builds / f"{self.flavour}-{paths.digest(*self._base, sources, repr(headers))}"
-        if paths.reuse(modules):
-            return modules
-        with self.current():
-            if not modules.exists():
-                copy = self.output.with_name(f"{self.flavour}-{name}")
-                for file, content in sources.items():
-                    paths.write_if_changed(copy / file, content)
-                self.make(f"Building {name}", f"M={copy}", "modules")
-                with paths.published(modules) as partial:
-                    _copy_modules(copy, partial)
-                paths.prune(builds, IMAGES_KEPT)
-        return modules
+        key = paths.digest(*self._base, sources, repr(headers))
+        return self._modules(name, key, lambda: sources)
 
-    def _copy_pristine(self, directory: str, destination: Path) -> None:
+    def _modules(self, name: str, key: str, read: Callable[[], Mapping[str, bytes]]) -> Path:
+        """The sources are read only if the cache lacks the modules, and under the build lock."""
+
+        def build(modules: Path) -> None:
+            copy = self.output.with_name(f"{self.flavour}-{name}")
+            for file, content in read().items():
+                paths.write_if_changed(copy / file, content)
+            self.make(f"Building the modules: {name}", f"M={copy}", "modules")
+            _copy_modules(copy, modules)
+
+        entry = paths.cache() / name / f"{self.flavour}-{key}"
+        return paths.cached(entry, self.current(), build, IMAGES_KEPT)
+
+    def _pristine(self, directory: str) -> dict[str, bytes]:
         tree = self.source.tree
-        for path in (tree.root / directory).iterdir():
-            if path.is_file() and (file := tree.pristine(f"{directory}/{path.name}")):
-                paths.write_if_changed(destination / path.name, file.data)
+        names = (path.name for path in (tree.root / directory).iterdir() if path.is_file())
+        return {name: file.data for name in names if (file := tree.pristine(f"{directory}/{name}"))}
 
-    def _collect(self, image: Image) -> None:
+    def _collect(self, directory: Path) -> None:
+        image = Image(directory, self.flavour)
         shutil.copy(self.output / "arch/x86/boot/bzImage", image.kernel)
         for name in ("System.map", ".config"):
             shutil.copy(self.output / name, image.directory)

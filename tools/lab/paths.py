@@ -6,8 +6,8 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from lab.errors import FULL_DISK_REMEDY, LabError
@@ -92,6 +92,19 @@ def prune(directory: Path, keep: int) -> None:
     with suppress(FileNotFoundError):
         for entry in sorted(directory.iterdir(), key=os.path.getmtime)[:-keep]:
             shutil.rmtree(entry, ignore_errors=True)
+
+
+def cached(
+    entry: Path, lock: AbstractContextManager[object], fill: Callable[[Path], object], keep: int
+) -> Path:
+    """A cache entry, which is made under `lock` if it is missing. `keep` of its kind stay."""
+    if not reuse(entry):
+        with lock:
+            if not entry.exists():
+                with published(entry) as partial:
+                    fill(partial)
+                prune(entry.parent, keep)
+    return entry
 
 
 def new_run_directory() -> Path:

@@ -18,27 +18,23 @@ def build(source: Source, overlay: Overlay) -> Path:
     """The installed selftests, which are built unless the cache has them."""
     inputs = (f"{DIRECTORY}/", "include/uapi/")
     files = {name: file for name, file in overlay.files.items() if name.startswith(inputs)}
-    builds = paths.cache() / "selftests"
-    installed = builds / paths.digest(source.identity, repr(files))
-    if paths.reuse(installed):
-        return installed
-    with paths.locked("selftests"), tempfile.TemporaryDirectory() as scratch:
-        if installed.exists():
-            return installed
-        for name, file in files.items():
-            file.write(Path(scratch, name))
-        with paths.published(installed) as partial:
+
+    def install(installed: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, file in files.items():
+                file.write(Path(scratch, name))
             step(
                 "Building the selftests",
                 [
                     *("make", f"-j{len(os.sched_getaffinity(0))}", "install"),
                     f"KSFT_DIR={source.origin.root}/tools/testing/selftests",
                     f"OUTPUT={scratch}",
-                    f"INSTALL_PATH={partial}",
+                    f"INSTALL_PATH={installed}",
                 ],
                 cwd=Path(scratch, DIRECTORY),
                 log=paths.cache() / "logs/selftests.log",
                 remedy=f"fix the first error in {DIRECTORY}",
             )
-        paths.prune(builds, BUILDS_KEPT)
-    return installed
+
+    entry = paths.cache() / "selftests" / paths.digest(source.identity, repr(files))
+    return paths.cached(entry, paths.locked("selftests"), install, BUILDS_KEPT)

@@ -20,26 +20,23 @@ def _project() -> cargo.Project:
 def build() -> Path:
     """The tool as installed with an empty prefix. It is built unless the cache has it."""
     sources = cargo.read(SOURCE)
-    installed = paths.cache() / "tool/installed" / paths.digest(sources)
-    if paths.reuse(installed):
-        return installed
-    with paths.locked("tool"):
-        if not installed.exists():
-            project = _project()
-            with paths.published(installed) as partial:
-                step(
-                    "Building smc-wr (about a minute at first)",
-                    [
-                        *("make", "install", f"O={project.target}", f"DESTDIR={partial}"),
-                        *("PREFIX=", f"CLANG={project.settings['CLANG']}"),
-                    ],
-                    cwd=project.stage(sources),
-                    log=paths.cache() / "logs/tool.log",
-                    remedy="fix the first error in tools/smc-wr; if a download failed, "
-                    + host.NETWORK_REMEDY,
-                )
-            paths.prune(installed.parent, BUILDS_KEPT)
-    return installed
+
+    def install(root: Path) -> None:
+        project = _project()
+        step(
+            "Building smc-wr (about a minute at first)",
+            [
+                *("make", "install", f"O={project.target}", f"DESTDIR={root}"),
+                *("PREFIX=", f"CLANG={project.settings['CLANG']}"),
+            ],
+            cwd=project.stage(sources),
+            log=paths.cache() / "logs/tool.log",
+            remedy="fix the first error in tools/smc-wr; if a download failed, "
+            + host.NETWORK_REMEDY,
+        )
+
+    entry = paths.cache() / "tool/installed" / paths.digest(sources)
+    return paths.cached(entry, paths.locked("tool"), install, BUILDS_KEPT)
 
 
 def lay_out(root: Path) -> None:
