@@ -14,8 +14,8 @@ from lab.options import Options
 
 def _interrupt(_number: int, _frame: FrameType | None) -> None:
     # Only once: a second signal must not cut the clean-up short.
-    if not process.interrupted.is_set():
-        process.interrupted.set()
+    if not process.interrupt.happened:
+        process.interrupt.happened = True
         raise KeyboardInterrupt
 
 

@@ -5,11 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO
 
 from lab.errors import FULL_DISK_REMEDY, LabError
@@ -21,7 +21,8 @@ SYSTEM_PATH = "/usr/bin:/usr/sbin:/bin:/sbin"
 PROGRESS_SECONDS = 20
 
 #: Set on an interrupt, so that every thread stops the program that it waits for.
-interrupted = threading.Event()
+#: It is no threading.Event, whose lock a signal's handler can find held by its own thread.
+interrupt = SimpleNamespace(happened=False)
 
 
 def say(message: str) -> None:
@@ -112,7 +113,8 @@ def started(
 
 def has_ended(child: subprocess.Popen[bytes]) -> bool:
     """Wait a moment for a program, and tell whether it has ended."""
-    if interrupted.wait(0.05):
+    time.sleep(0.05)
+    if interrupt.happened:
         raise KeyboardInterrupt
     return child.poll() is not None
 
