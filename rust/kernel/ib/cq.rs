@@ -4,7 +4,6 @@
 
 use super::{
     event,
-    pd::OWNER,
     Completion,
     Device,
     EventHandler, //
@@ -22,6 +21,10 @@ use crate::{
         Arc, //
     }, //
 };
+
+/// The owner's name of every [`Cq`]. The core keeps the pointer, and nothing else is given it, so
+/// its address proves that a CQ is one of these.
+pub(super) static MARK: [c_char; 8] = *b"rust_ib\0";
 
 /// Is told when an armed [`Cq`] gets a completion.
 pub trait CompletionHandler: EventHandler {
@@ -115,7 +118,7 @@ impl Cq {
                 Some(event::deliver::<H>),
                 Arc::as_ptr(&handler).cast_mut().cast(),
                 &attr,
-                OWNER.as_char_ptr(),
+                MARK.as_ptr(),
             )
         })?;
         // INVARIANT: The CQ was just created on `device`, with `handler` as its context.

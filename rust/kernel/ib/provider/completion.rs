@@ -2,7 +2,7 @@
 
 //! Completions, as a device reports them.
 
-use crate::{bindings, ib::pd::OWNER, prelude::*};
+use crate::{bindings, ib::cq::MARK};
 use core::{mem::MaybeUninit, ptr::NonNull};
 
 /// Why a request failed: an `enum ib_wc_status` other than success.
@@ -91,13 +91,27 @@ pub enum Notify {
     Next,
 }
 
+/// Proof that only [`Cq::poll`](crate::ib::Cq::poll) reads a CQ.
+///
+/// That follows no pointer in an entry, and each queue checks the ids that it is given.
+pub(super) struct ChecksIds(());
+
+impl ChecksIds {
+    /// Returns the proof, if `cq` was made by [`Cq::new`](crate::ib::Cq::new).
+    ///
+    /// # Safety
+    ///
+    /// `cq` must be valid.
+    pub(super) unsafe fn of(cq: *const bindings::ib_cq) -> Option<Self> {
+        // SAFETY: The caller guarantees that `cq` is valid, and its name is set before it is made.
+        (unsafe { (*cq).res.kern_name } == MARK.as_ptr()).then_some(Self(()))
+    }
+}
+
 /// The array that a consumer polls into.
-///
-/// # Invariants
-///
-/// `cq` is the queue that is being polled.
 pub struct Completions<'a> {
-    pub(super) cq: *const bindings::ib_cq,
+    /// What is known of the queue that is being polled.
+    pub(super) checks_ids: Option<ChecksIds>,
     pub(super) entries: &'a mut [MaybeUninit<bindings::ib_wc>],
     pub(super) len: usize,
 }
@@ -121,14 +135,8 @@ impl Completions<'_> {
     /// Only a consumer that uses [`kernel::ib`](crate::ib) gets one, since that checks every id.
     /// Others take an id for a pointer.
     pub fn push_stray(&mut self) -> bool {
-        // SAFETY: The queue is live by the type invariant. The core gave it null or the static
-        // name of its owner, before it was created.
-        let checks_ids = unsafe {
-            let owner = (*self.cq).res.kern_name;
-            !owner.is_null() && CStr::from_char_ptr(owner) == OWNER
-        };
         // No request of that consumer has the id 0.
-        checks_ids && self.append().is_some()
+        self.checks_ids.is_some() && self.append().is_some()
     }
 
     /// Appends a completion. It is lost if there is no [`room`](Self::room).
@@ -169,5 +177,23 @@ impl Completions<'_> {
                 bindings::ib_wc_opcode::MAX
             }
         };
+    }
+}
+
+#[macros::kunit_tests(rust_ib_provider_completion)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_equal_name_proves_nothing() {
+        let checks_ids = |name| {
+            let mut cq: bindings::ib_cq = pin_init::zeroed();
+            cq.res.kern_name = name;
+            // SAFETY: `cq` is valid.
+            unsafe { ChecksIds::of(&cq) }.is_some()
+        };
+        let copy = core::hint::black_box(MARK);
+        assert!(checks_ids(MARK.as_ptr()));
+        assert!(!checks_ids(copy.as_ptr()) && !checks_ids(core::ptr::null()));
     }
 }

@@ -12,6 +12,7 @@
 #![expect(clippy::missing_safety_doc, reason = "the callbacks share one")]
 
 use super::{
+    completion::ChecksIds,
     device::provider,
     object::Object,
     region::Region,
@@ -181,12 +182,11 @@ impl<T: Provider> Verbs<T> {
             return 0;
         }
         // SAFETY: `cq` is live.
-        let (device, data) = unsafe { Self::cq(cq) };
+        let ((device, data), checks_ids) = unsafe { (Self::cq(cq), ChecksIds::of(cq)) };
         // SAFETY: The consumer lends an array of `room` entries.
         let entries = unsafe { slice::from_raw_parts_mut(wc.cast(), room as usize) };
-        // INVARIANT: `cq` is being polled.
         let mut out = Completions {
-            cq,
+            checks_ids,
             entries,
             len: 0,
         };
