@@ -8,16 +8,15 @@
 //!
 //! - Each object keeps alive the ones it was made from, so none is freed while in use. A
 //!   [`Device`] is not unregistered while any is left.
-//! - A [`Qp`] has its transport and its state in its type. It hands out its [`RecvQueue`] on
-//!   reaching INIT and its [`SendQueue`] on reaching RTS.
-//! - Staging a request moves its buffer into the queue. Only a [`Completion`] from the device
-//!   brings it back. A queue that is dropped early leaves its buffers to the QP, which frees them
-//!   after the device has let go.
-//! - For a fast path, a [`MessageQueue`] and a [`RecvRing`] take the place of those two. Their
-//!   requests are built once, and used again and again.
+//! - A [`Qp`] has its transport and its state in its type. It hands out its [`RecvRing`] on
+//!   reaching INIT and its [`MessageQueue`] on reaching RTS. Their requests are built once, and
+//!   used again and again.
+//! - Posting a [`Message`] moves it into the queue. Only a [`Completion`] from the device brings it
+//!   back. A queue that is dropped early leaves its buffers to the QP, which frees them after the
+//!   device has let go.
 //!
-//! Creating an object, changing a QP's state and dropping an object sleep. Staging, posting,
-//! polling and arming do not, and allocate nothing.
+//! Creating an object, changing a QP's state and dropping an object sleep. Posting, polling and
+//! arming do not, and allocate nothing.
 //!
 //! The RDMA core can be a module, to which vmlinux cannot link. So every function that reaches
 //! it, if only by dropping an object, is generic or `#[inline]`, and is compiled into the module
@@ -27,26 +26,29 @@
 //!
 //! # Examples
 //!
-//! Sending one message on a connected QP, and taking the buffer back:
+//! Sending one message on a connected QP, and taking it back:
 //!
 //! ```
-//! use kernel::ib::{Completion, CompletionBatch, Cq, Device, Rc, SendBuffer, SendQueue};
+//! use kernel::ib::{Completion, CompletionBatch, Cq, MessageList, MessageQueue};
 //!
-//! fn greet(device: &Device, queue: &mut SendQueue<Rc>) -> Result {
-//!     let mut buffer = SendBuffer::new(device, 5)?;
-//!     buffer.copy_from_slice(b"hello");
-//!     queue.stage_send(buffer, 5)?;
-//!     queue.post()
+//! fn greet(queue: &mut MessageQueue<(), u32>, receipt: u32) -> Result {
+//!     let mut message = queue.message(5, (), GFP_KERNEL)?;
+//!     message.bytes().copy_from_slice(b"hello");
+//!
+//!     let mut waiting = MessageList::new();
+//!     waiting.push(message.seal(5, receipt));
+//!     queue.post(&mut waiting, 0).map(drop)
 //! }
 //!
-//! fn reap(cq: &Cq, queue: &mut SendQueue<Rc>) -> Result<Option<SendBuffer>> {
+//! fn reap(cq: &Cq, queue: &mut MessageQueue<(), u32>) -> Result<u32> {
 //!     let mut batch = CompletionBatch::<4>::new();
 //!     for completion in cq.poll(&mut batch)? {
 //!         if let Completion::Send(completion) = completion {
 //!             queue.complete(completion)?;
 //!         }
 //!     }
-//!     Ok(queue.reclaim())
+//!     let (_to_use_again, receipt) = queue.reclaim().ok_or(EAGAIN)?.finish();
+//!     Ok(receipt)
 //! }
 //! ```
 
@@ -54,7 +56,6 @@ mod buffer;
 mod client;
 mod completion;
 mod cq;
-mod datagram_queue;
 mod device;
 mod device_events;
 mod driver;
@@ -70,22 +71,15 @@ mod port;
 pub mod provider;
 mod qp;
 mod rc;
-mod recv_queue;
 mod recv_ring;
 mod region;
 mod request;
 mod request_id;
-mod send_queue;
 mod srq;
-mod table;
 mod ud;
 mod xrc;
 
-pub use buffer::{
-    RecvBuffer,
-    Rejected,
-    SendBuffer, //
-};
+pub use buffer::Rejected;
 pub use client::{
     Client,
     ClientRegistration,
@@ -103,11 +97,6 @@ pub use cq::{
     CompletionHandler,
     Cq,
     ModerationLimits, //
-};
-pub use datagram_queue::{
-    Datagram,
-    DatagramQueue,
-    Destination, //
 };
 pub use device::{
     Capabilities,
@@ -158,9 +147,9 @@ pub use rc::{
     OnSrq,
     Rc, //
 };
-pub use recv_queue::RecvQueue;
 pub use recv_ring::{
     Arrival,
+    RecvBuffer,
     RecvRing, //
 };
 pub use region::{
@@ -170,17 +159,15 @@ pub use region::{
 pub use request::{
     Access,
     Registration,
-    Right,
-    Write, //
+    Right, //
 };
-pub use send_queue::SendQueue;
 pub use srq::{
     Srq,
     SrqState, //
 };
-pub use table::PostCounts;
 pub use ud::{
     AddressHandle,
+    Destination,
     Ud, //
 };
 pub use xrc::{

@@ -59,14 +59,20 @@ impl ib::CompletionHandler for LogEvents {
 
 /// The sending half of a queue pair. It keeps the queue pair alive.
 enum Sender {
-    Connected(ib::SendQueue<ib::Rc>),
-    Datagram(ib::DatagramQueue, ib::Destination),
+    Connected(ib::MessageQueue<(), ()>),
+    Datagram(ib::MessageQueue<(), (), ib::Ud>, ib::Destination),
 }
 
-/// Two queue pairs, and the one or two queues that they receive on.
+/// What two queue pairs receive on.
+enum Rings {
+    Own([ib::RecvRing; 2]),
+    Shared(ib::RecvRing<ib::OnSrq>),
+}
+
+/// Two queue pairs.
 struct Players {
     senders: [Sender; 2],
-    receives: (ib::RecvQueue, Option<ib::RecvQueue>),
+    rings: Rings,
 }
 
 /// What every game on one device uses.
@@ -110,7 +116,7 @@ impl Table {
             first_psn: 0,
             min_rnr_timer: 12,
         })?;
-        Ok(Sender::Connected(qp.ready_to_send(0, RETRY)?.1))
+        Ok(Sender::Connected(qp.ready_for_messages(0, RETRY)?.1))
     }
 
     fn connect_both<R>(&self, [a, b]: [Qp<ib::Rc, ib::state::Init, R>; 2]) -> Result<[Sender; 2]> {
@@ -127,17 +133,17 @@ impl Table {
                 LIMITS,
                 self.events.clone(),
             )?
-            .init(self.path.port, ib::Access::empty())
+            .init_ring(self.path.port, ib::Access::empty(), LONGEST as u32, 0)
         };
-        let ((a, a_receives), (b, b_receives)) = (create()?, create()?);
+        let ((a, a_ring), (b, b_ring)) = (create()?, create()?);
         Ok(Players {
             senders: self.connect_both([a, b])?,
-            receives: (a_receives, Some(b_receives)),
+            rings: Rings::Own([a_ring, b_ring]),
         })
     }
 
     fn srq(&self) -> Result<Players> {
-        let (srq, receives) = ib::Srq::new(&self.pd, DEPTH, self.events.clone())?;
+        let (srq, ring) = ib::Srq::new(&self.pd, DEPTH, LONGEST as u32, self.events.clone())?;
         let create = || {
             let events = self.events.clone();
             Qp::with_srq(&self.pd, &self.send_cq, &self.recv_cq, &srq, LIMITS, events)?
@@ -145,7 +151,7 @@ impl Table {
         };
         Ok(Players {
             senders: self.connect_both([create()?, create()?])?,
-            receives: (receives, None),
+            rings: Rings::Shared(ring),
         })
     }
 
@@ -154,26 +160,24 @@ impl Table {
         let create = || -> Result<_> {
             let (port, events) = (self.path.port, self.events.clone());
             let qp = Qp::datagram(&self.pd, &self.send_cq, &self.recv_cq, port, LIMITS, events)?;
-            let (qp, receives) = qp.init(QUEUE_KEY)?;
-            let (qp, sends) = qp.ready_to_receive()?.ready_to_send()?;
+            let (qp, ring) = qp.init_ring(QUEUE_KEY, LONGEST as u32)?;
+            let (qp, sends) = qp.ready_to_receive()?.ready_for_messages()?;
             let here = ib::Destination {
                 address: address.clone(),
                 qp_number: qp.number(),
                 queue_key: QUEUE_KEY,
             };
-            Ok((here, sends, receives))
+            Ok((here, sends, ring))
         };
-        let ((to_a, a, a_receives), (to_b, b, b_receives)) = (create()?, create()?);
+        let ((to_a, a, a_ring), (to_b, b, b_ring)) = (create()?, create()?);
         Ok(Players {
             senders: [Sender::Datagram(a, to_b), Sender::Datagram(b, to_a)],
-            receives: (a_receives, Some(b_receives)),
+            rings: Rings::Own([a_ring, b_ring]),
         })
     }
 
     /// The second player answers each ping with its bytes inverted.
-    fn play(&self, players: Players) -> Result {
-        let [mut first, mut second] = players.senders;
-        let (mut receives, mut second_receives) = players.receives;
+    fn play(&self, mut players: Players) -> Result {
         let mut message = [0; LONGEST];
 
         for round in 1..=ROUNDS {
@@ -184,10 +188,9 @@ impl Table {
                 .zip(ping.clone())
                 .for_each(|(to, byte)| *to = byte);
 
-            let queue = second_receives.as_mut().unwrap_or(&mut receives);
-            self.carry(&mut first, queue, message)?;
+            self.carry(&mut players, 0, message)?;
             message.iter_mut().for_each(|byte| *byte = !*byte);
-            self.carry(&mut second, &mut receives, message)?;
+            self.carry(&mut players, 1, message)?;
 
             if !ping.eq(message.iter().map(|byte| !byte)) {
                 return Err(EBADMSG);
@@ -196,57 +199,78 @@ impl Table {
         Ok(())
     }
 
-    /// Sends `message`, and replaces it with what arrives.
-    fn carry(&self, from: &mut Sender, to: &mut ib::RecvQueue, message: &mut [u8]) -> Result {
-        let (device, len) = (self.pd.device(), message.len());
-        to.stage(ib::RecvBuffer::new(
-            device,
-            ib::RecvBuffer::DATAGRAM_HEADER + LONGEST,
-        )?)?;
-        to.post()?;
-
-        let mut buffer = ib::SendBuffer::new(device, len)?;
-        buffer.copy_from_slice(message);
-        self.send(from, buffer)?;
-
-        let ib::Completion::Recv(completion) = next(&self.recv_cq)? else {
-            return Err(EPROTO);
-        };
-        let (buffer, status) = to.complete(completion)?;
-        require_success(status)?;
-        let arrived = match from {
-            Sender::Connected(_) => buffer.message(),
-            Sender::Datagram(..) => buffer.datagram(),
-        };
-        if arrived.len() != len {
-            return Err(EMSGSIZE);
+    /// Has player `from` send `bytes`, and replaces them with what the other receives.
+    fn carry(&self, players: &mut Players, from: usize, bytes: &mut [u8]) -> Result {
+        let sender = &mut players.senders[from];
+        match &mut players.rings {
+            Rings::Own(rings) => {
+                let ring = &mut rings[1 - from];
+                ring.post()?;
+                ring.complete(self.send(sender, bytes)?)?;
+                let arrival = ring.take().ok_or(EPROTO)?.map_err(failed)?;
+                match sender {
+                    Sender::Connected(_) => replace(bytes, arrival.head),
+                    Sender::Datagram(..) => replace(bytes, arrival.datagram()),
+                }
+            }
+            Rings::Shared(ring) => {
+                ring.post()?;
+                let (buffer, status) = ring.complete(self.send(sender, bytes)?)?;
+                require_success(status)?;
+                replace(bytes, buffer.message())?;
+                Ok(ring.give_back(buffer)?)
+            }
         }
-        message.copy_from_slice(arrived);
-        Ok(())
     }
 
-    fn send(&self, from: &mut Sender, buffer: ib::SendBuffer) -> Result {
-        let len = buffer.len();
-        let sent = || match next(&self.send_cq)? {
-            ib::Completion::Send(completion) => Ok(completion),
-            ib::Completion::Recv(_) => Err(EPROTO),
-        };
-        require_success(match from {
+    /// Returns the completion of the receive that took the message.
+    fn send(&self, sender: &mut Sender, bytes: &[u8]) -> Result<ib::RecvCompletion> {
+        match sender {
             Sender::Connected(queue) => {
-                queue.stage_send(buffer, len)?;
-                queue.post()?;
-                let status = queue.complete(sent()?)?;
-                drop(queue.reclaim());
-                status
+                let sealed = compose(queue, bytes)?.seal(bytes.len(), ());
+                self.post_and_wait(queue, sealed)?;
             }
             Sender::Datagram(queue, to) => {
-                let to = to.clone();
-                queue.stage(ib::Datagram { buffer, len, to })?;
-                queue.post()?;
-                queue.complete(sent()?)?.1
+                let sealed = queue.seal_datagram(compose(queue, bytes)?, bytes.len(), to, ())?;
+                self.post_and_wait(queue, sealed)?;
             }
-        })
+        }
+        match next(&self.recv_cq)? {
+            ib::Completion::Recv(completion) => Ok(completion),
+            ib::Completion::Send(_) => Err(EPROTO),
+        }
     }
+
+    fn post_and_wait<T>(
+        &self,
+        queue: &mut ib::MessageQueue<(), (), T>,
+        sealed: ib::Outgoing<(), (), T>,
+    ) -> Result {
+        let mut waiting = ib::MessageList::new();
+        waiting.push(sealed);
+        queue.post(&mut waiting, 0)?;
+
+        let ib::Completion::Send(completion) = next(&self.send_cq)? else {
+            return Err(EPROTO);
+        };
+        require_success(queue.complete(completion)?)?;
+        // A fast path would finish the message, and use it again.
+        queue.reclaim().map(drop).ok_or(EPROTO)
+    }
+}
+
+fn compose<T>(queue: &ib::MessageQueue<(), (), T>, bytes: &[u8]) -> Result<ib::Message<(), (), T>> {
+    let mut message = queue.message(bytes.len(), (), GFP_KERNEL)?;
+    message.bytes().copy_from_slice(bytes);
+    Ok(message)
+}
+
+fn replace(bytes: &mut [u8], arrived: &[u8]) -> Result {
+    if arrived.len() != bytes.len() {
+        return Err(EMSGSIZE);
+    }
+    bytes.copy_from_slice(arrived);
+    Ok(())
 }
 
 fn next(cq: &ib::Cq) -> Result<ib::Completion> {
@@ -261,12 +285,16 @@ fn next(cq: &ib::Cq) -> Result<ib::Completion> {
     .ok_or(ETIMEDOUT)
 }
 
+fn failed(status: ib::Status) -> Error {
+    pr_info!("a request failed: {}\n", status);
+    EIO
+}
+
 fn require_success(status: ib::Status) -> Result {
-    if !status.is_success() {
-        pr_info!("a request failed: {}\n", status);
-        return Err(EIO);
+    match status.is_success() {
+        true => Ok(()),
+        false => Err(failed(status)),
     }
-    Ok(())
 }
 
 struct Visitor(ib::DeviceName);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Message buffers with a streaming DMA mapping.
+//! Buffers with a streaming DMA mapping.
 
 use super::Device;
 use crate::{
@@ -14,20 +14,12 @@ use core::ops::{
     DerefMut, //
 };
 
-/// A request that a queue did not take, with what the caller had passed in.
+/// An error, with the buffer or the message that the caller had passed in.
 pub struct Rejected<T> {
     /// The cause.
     pub error: Error,
     /// The caller's again.
     pub buffer: T,
-}
-
-impl<T> Rejected<T> {
-    #[inline]
-    pub(super) fn no_room(buffer: T) -> Self {
-        let error = ENOSPC;
-        Self { error, buffer }
-    }
 }
 
 impl<T> From<Rejected<T>> for Error {
@@ -41,8 +33,8 @@ impl<T> From<Rejected<T>> for Error {
 ///
 /// # Invariants
 ///
-/// `data` is mapped for `device` at `address`, is never reallocated, and has at most `u32::MAX`
-/// bytes.
+/// Unless it is empty, `data` is mapped for `device` at `address`. It is never reallocated, and has
+/// at most `u32::MAX` bytes.
 pub(super) struct Mapping<const TO_DEVICE: bool> {
     data: KVec<u8>,
     pub(super) address: u64,
@@ -84,18 +76,6 @@ impl<const TO_DEVICE: bool> Mapping<TO_DEVICE> {
             needs_sync: unsafe { bindings::ib_dma_need_sync(raw, address) },
             device: device.into(),
         })
-    }
-
-    /// Checks that `device` can be given the first `len` bytes.
-    #[inline]
-    fn check(&self, device: &Device, len: usize) -> Result {
-        if !core::ptr::eq(device, &*self.device) {
-            Err(EXDEV)
-        } else if len > self.data.len() {
-            Err(EMSGSIZE)
-        } else {
-            Ok(())
-        }
     }
 
     #[inline]
@@ -159,36 +139,30 @@ impl<const TO_DEVICE: bool> Drop for Mapping<TO_DEVICE> {
     #[cold]
     fn drop(&mut self) {
         let (device, len) = (self.device.as_raw(), self.data.len());
-        // SAFETY: These are the arguments of the mapping. The device has let go, because a queue
-        // does not give up a buffer before that.
-        unsafe { bindings::ib_dma_unmap_single(device, self.address, len, Self::DIRECTION) };
+        if len != 0 {
+            // SAFETY: These are the arguments of the mapping. The device has let go, because a
+            // queue does not give up a buffer before that.
+            unsafe { bindings::ib_dma_unmap_single(device, self.address, len, Self::DIRECTION) };
+        }
     }
 }
 
-/// A buffer to send from. Whoever holds it may write it.
-///
-/// It is one pointer, so moving it through a queue costs next to nothing.
-pub struct SendBuffer(KBox<Mapping<true>>);
+/// A buffer to send from.
+pub(super) struct SendBuffer(KBox<Mapping<true>>);
 
 impl SendBuffer {
     /// Allocates `len` zeroed, physically contiguous bytes for `device`.
     #[inline]
-    pub fn new(device: &Device, len: usize) -> Result<Self> {
-        Self::with_flags(device, len, GFP_KERNEL)
-    }
-
-    /// Like [`SendBuffer::new`], but sleeps only if `flags` allow it.
-    #[inline]
-    pub fn with_flags(device: &Device, len: usize, flags: Flags) -> Result<Self> {
+    pub(super) fn new(device: &Device, len: usize, flags: Flags) -> Result<Self> {
         let mut mapping = Mapping::new(device, len, flags)?;
         mapping.sync_for_cpu(len);
         Ok(Self(KBox::new(mapping, flags | __GFP_NOWARN)?))
     }
 
-    /// Checks that `device` can send the first `len` bytes.
-    #[inline]
-    pub(super) fn check(&self, device: &Device, len: usize) -> Result {
-        self.0.check(device, len)
+    /// Leaves its bytes to the device for good, and has none from then on.
+    pub(super) fn leak(&mut self) {
+        core::mem::forget(core::mem::take(&mut self.0.data));
+        self.0.needs_sync = false;
     }
 
     #[inline]
@@ -209,11 +183,10 @@ impl SendBuffer {
         }
     }
 
-    /// Makes the first `len` bytes visible to the device, and returns their DMA address.
+    /// Makes the first `len` bytes visible to the device.
     #[inline]
-    pub(super) fn give_to_device(&mut self, len: usize) -> u64 {
+    pub(super) fn give_to_device(&mut self, len: usize) {
         self.0.sync_for_device(len);
-        self.0.address
     }
 
     /// Undoes [`SendBuffer::give_to_device`].
@@ -236,87 +209,5 @@ impl DerefMut for SendBuffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.0.data
-    }
-}
-
-/// # Invariants
-///
-/// The first `received` bytes are synced for the CPU, and the rest for the device.
-struct Inbox {
-    mapping: Mapping<false>,
-    received: usize,
-}
-
-/// A buffer to receive into. Like a [`SendBuffer`], it is one pointer.
-pub struct RecvBuffer(KBox<Inbox>);
-
-impl RecvBuffer {
-    /// The bytes that a UD QP puts before a payload, for the packet's network header.
-    pub const DATAGRAM_HEADER: usize = 40;
-
-    /// Allocates physically contiguous room on `device` for a message of up to `capacity` bytes.
-    #[inline]
-    pub fn new(device: &Device, capacity: usize) -> Result<Self> {
-        Self::with_flags(device, capacity, GFP_KERNEL)
-    }
-
-    /// Like [`RecvBuffer::new`], but sleeps only if `flags` allow it.
-    #[inline]
-    pub fn with_flags(device: &Device, capacity: usize, flags: Flags) -> Result<Self> {
-        // INVARIANT: A new mapping belongs to the device.
-        let inbox = Inbox {
-            mapping: Mapping::new(device, capacity, flags)?,
-            received: 0,
-        };
-        Ok(Self(KBox::new(inbox, flags | __GFP_NOWARN)?))
-    }
-
-    /// Returns the message that was last received. It is empty if that receive failed.
-    #[inline]
-    pub fn message(&self) -> &[u8] {
-        self.0
-            .mapping
-            .data
-            .get(..self.0.received)
-            .unwrap_or_default()
-    }
-
-    /// Returns the payload of the message that was last received on a UD QP.
-    #[inline]
-    pub fn datagram(&self) -> &[u8] {
-        self.message()
-            .get(Self::DATAGRAM_HEADER..)
-            .unwrap_or_default()
-    }
-
-    /// Returns the length of the longest message that fits.
-    #[inline]
-    pub fn capacity(&self) -> usize {
-        self.0.mapping.data.len()
-    }
-
-    /// Checks that `device` can write the buffer.
-    #[inline]
-    pub(super) fn check(&self, device: &Device) -> Result {
-        self.0.mapping.check(device, 0)
-    }
-
-    /// Lets the device write the buffer, and returns its DMA address.
-    #[inline]
-    pub(super) fn give_to_device(&mut self) -> u64 {
-        let received = core::mem::take(&mut self.0.received);
-        self.0.mapping.sync_for_device(received);
-        self.0.mapping.address
-    }
-
-    /// Makes a message of `len` bytes visible to the CPU. Fails if that cannot have fitted.
-    #[inline]
-    pub(super) fn take_from_device(&mut self, len: usize) -> Result {
-        if len > self.capacity() {
-            return Err(EMSGSIZE);
-        }
-        self.0.mapping.sync_for_cpu(len);
-        self.0.received = len;
-        Ok(())
     }
 }

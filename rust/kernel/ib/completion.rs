@@ -18,9 +18,9 @@ use crate::{
 /// back once. The direction comes from the request's id: the opcode of a failed completion is
 /// undefined, and is never read.
 pub enum Completion {
-    /// For a [`SendQueue`](super::SendQueue) or a [`DatagramQueue`](super::DatagramQueue).
+    /// For a [`MessageQueue`](super::MessageQueue).
     Send(SendCompletion),
-    /// For a [`RecvQueue`](super::RecvQueue).
+    /// For a [`RecvRing`](super::RecvRing).
     Recv(RecvCompletion),
 }
 

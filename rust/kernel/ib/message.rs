@@ -3,20 +3,24 @@
 //! Messages that carry their own work requests.
 
 use super::{
-    request::MAX_SEGMENTS,
+    buffer::SendBuffer,
     request_id::QueueId,
+    AddressHandle,
     Fragment,
     QpLimits,
+    Rc,
+    Region,
     Registration,
-    RemoteAddress,
-    SendBuffer, //
+    RemoteAddress, //
 };
 use crate::{
     alloc::Flags,
     bindings,
-    prelude::*, //
+    prelude::*,
+    sync::Arc, //
 };
 use core::{
+    marker::PhantomData,
     mem::{
         ManuallyDrop,
         MaybeUninit, //
@@ -24,6 +28,9 @@ use core::{
     ops::Range,
     ptr::NonNull, //
 };
+
+/// The most segments that one request gathers.
+pub(super) const MAX_SEGMENTS: usize = 2;
 
 const MAX_WRITES: usize = 2;
 const SOLICITED: c_int = bindings::ib_send_flags_IB_SEND_SOLICITED as c_int;
@@ -36,13 +43,14 @@ pub(super) union LastRequest {
     pub(super) header: bindings::ib_send_wr,
     registration: bindings::ib_reg_wr,
     write: bindings::ib_rdma_wr,
+    pub(super) datagram: bindings::ib_ud_wr,
 }
 
 /// It points into itself, so it is reached only through raw pointers, a field at a time.
 #[repr(C)]
 pub(super) struct Parts<L, R> {
     /// First, so that its address is that of the whole.
-    receipt: MaybeUninit<R>,
+    pub(super) receipt: MaybeUninit<R>,
     pub(super) next: Option<NonNull<Self>>,
     pub(super) first: *mut bindings::ib_send_wr,
     pub(super) requests: u32,
@@ -63,6 +71,7 @@ pub(super) struct Parts<L, R> {
     used: u32,
     /// This spares a look into the buffer.
     syncs: bool,
+    has_sources: bool,
     buffer: SendBuffer,
     pub(super) last: LastRequest,
     segment: bindings::ib_sge,
@@ -70,23 +79,26 @@ pub(super) struct Parts<L, R> {
     write_segments: [[bindings::ib_sge; MAX_SEGMENTS]; MAX_WRITES],
     /// What each segment has mapped, if it does not read the buffer.
     sources: [[Option<Fragment>; MAX_SEGMENTS]; MAX_WRITES],
-    has_sources: bool,
+    /// What the last request names, or an earlier one did.
+    pub(super) region: Option<Region>,
+    pub(super) address: Option<Arc<AddressHandle>>,
 }
 
 /// A buffer with the requests that send it: a SEND, and room for two RDMA WRITEs before that.
 ///
 /// They are built once, by [`MessageQueue::message`](super::MessageQueue::message), and used again
 /// and again. The label `L` is the owner's, and stays for the message's life. A receipt `R` goes in
-/// when the message is sealed, and comes out once, when the device no longer holds it.
+/// when the message is sealed, and comes out once, when the device no longer holds it. `T` is the
+/// transport, and only [`Rc`] has WRITEs.
 ///
 /// # Invariants
 ///
 /// It owns `Parts` from a [`KBox`], whose requests point to their own segments. The device holds
 /// none of them, and the CPU has the buffer.
-pub struct Message<L, R>(NonNull<Parts<L, R>>);
+pub struct Message<L, R, T = Rc>(pub(super) NonNull<Parts<L, R>>, PhantomData<T>);
 
 // SAFETY: It owns its label, and the pointers in its requests are followed only during a post.
-unsafe impl<L: Send, R: Send> Send for Message<L, R> {}
+unsafe impl<L: Send, R: Send, T> Send for Message<L, R, T> {}
 
 /// The places in a [`Message`] that C code fills in.
 pub struct RawMessage<R> {
@@ -96,7 +108,7 @@ pub struct RawMessage<R> {
     pub bytes: *mut u8,
 }
 
-impl<L, R> Message<L, R> {
+impl<L, R, T> Message<L, R, T> {
     pub(super) fn new(
         (queue, local_key): (QueueId, u32),
         buffer: SendBuffer,
@@ -124,7 +136,7 @@ impl<L, R> Message<L, R> {
             used: capacity,
             syncs: buffer.needs_sync(),
             last: LastRequest {
-                write: pin_init::zeroed(),
+                datagram: pin_init::zeroed(),
             },
             segment: bindings::ib_sge {
                 addr: buffer.address(inline),
@@ -136,6 +148,8 @@ impl<L, R> Message<L, R> {
             write_segments: pin_init::zeroed(),
             sources: Default::default(),
             has_sources: false,
+            region: None,
+            address: None,
         };
         let parts = KBox::into_raw(KBox::new(parts, flags | __GFP_NOWARN)?);
         // INVARIANT: This makes the requests point to their segments.
@@ -146,7 +160,7 @@ impl<L, R> Message<L, R> {
                 write.opcode = bindings::ib_wr_opcode_IB_WR_RDMA_WRITE;
                 write.sg_list = (&raw mut (*parts).write_segments[index]).cast();
             }
-            Ok(Self(NonNull::new_unchecked(parts)))
+            Ok(Self(NonNull::new_unchecked(parts), PhantomData))
         }
     }
 
@@ -166,6 +180,63 @@ impl<L, R> Message<L, R> {
         buffer.get_mut(..len as usize).unwrap_or_default()
     }
 
+    /// Seals it, with a SEND of up to `len` bytes as its last request.
+    ///
+    /// # Safety
+    ///
+    /// The receipt must be initialised. On UD, the last request must have its destination.
+    #[inline]
+    pub(super) unsafe fn into_send(self, len: usize) -> Outgoing<L, R, T> {
+        let parts = self.0.as_ptr();
+        // INVARIANT: This makes the chain, and the caller guarantees the rest.
+        // SAFETY: The parts are valid and ours.
+        unsafe {
+            let len = len.min((*parts).capacity as usize);
+            if (*parts).syncs {
+                (*parts).buffer.give_to_device((*parts).used as usize);
+            }
+            (*parts).segment.length = len as u32;
+            let send = &raw mut (*parts).last.header;
+            (*send).opcode = bindings::ib_wr_opcode_IB_WR_SEND;
+            (*send).send_flags = (*parts).flags;
+            // Some devices read a length of zero as 2 GiB.
+            (*send).num_sge = (len != 0).into();
+            (*send).sg_list = &raw mut (*parts).segment;
+            chain(parts, (*parts).write_count);
+        }
+        Outgoing(ManuallyDrop::new(self))
+    }
+
+    #[inline]
+    fn clear_writes(&mut self) {
+        let parts = self.0.as_ptr();
+        // SAFETY: The parts are valid and ours.
+        unsafe {
+            ((*parts).write_count, (*parts).write_bytes) = (0, 0);
+            (*parts).used = (*parts).capacity;
+            if core::mem::take(&mut (*parts).has_sources) {
+                self.unmap_sources();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn unmap_sources(&mut self) {
+        let parts = self.0.as_ptr();
+        // SAFETY: The parts are valid and ours, so the device is done with each source, which is
+        // mapped at its segment's address.
+        unsafe {
+            let segments = (*parts).write_segments.as_flattened();
+            for (source, segment) in (*parts).sources.as_flattened_mut().iter_mut().zip(segments) {
+                if let Some(source) = source.take() {
+                    source.unmap((*parts).buffer.device(), segment.addr);
+                }
+            }
+        }
+    }
+}
+
+impl<L, R> Message<L, R> {
     /// Has the `range` of `source` written to `target` before the message is sent.
     ///
     /// Returns false if there is no room for that. There is for two writes, each of as many as two
@@ -198,7 +269,7 @@ impl<L, R> Message<L, R> {
                 (*parts).writes[index].wr.num_sge as usize % MAX_SEGMENTS
             });
             let (buffer, used) = (&mut (*parts).buffer, (*parts).used as usize);
-            let scratch = buffer.get_mut(used..used + len as usize);
+            let scratch = buffer.get_mut(used..used.saturating_add(len as usize));
             let (addr, flags) =
                 if len != 0 && scratch.is_some_and(|to| source.copy_out(range.start, to)) {
                     let inline = joins.is_none() && len <= (*parts).max_inline;
@@ -299,34 +370,30 @@ impl<L, R> Message<L, R> {
     pub unsafe fn from_raw(receipt: *mut R) -> Self {
         // INVARIANT: They held when the message was lent, and the caller has kept them.
         // SAFETY: The receipt is at the start of the parts, whose address is not null.
-        Self(unsafe { NonNull::new_unchecked(receipt.cast()) })
+        Self(
+            unsafe { NonNull::new_unchecked(receipt.cast()) },
+            PhantomData,
+        )
     }
+}
 
-    #[inline]
-    fn clear_writes(&mut self) {
-        let parts = self.0.as_ptr();
-        // SAFETY: The parts are valid and ours.
+impl<L, R> Parts<L, R> {
+    /// Leaves all that the requests name to the device for good. The buffer is then empty.
+    ///
+    /// # Safety
+    ///
+    /// `parts` must be valid and the caller's, and their queue must be gone.
+    pub(super) unsafe fn leak_memory(parts: *mut Self) {
+        // SAFETY: The caller guarantees that the parts are valid. With no queue to post them, the
+        // requests are never read again.
         unsafe {
-            ((*parts).write_count, (*parts).write_bytes) = (0, 0);
-            (*parts).used = (*parts).capacity;
-            if core::mem::take(&mut (*parts).has_sources) {
-                self.unmap_sources();
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn unmap_sources(&mut self) {
-        let parts = self.0.as_ptr();
-        // SAFETY: The parts are valid and ours, so the device is done with each source, which is
-        // mapped at its segment's address.
-        unsafe {
-            let segments = (*parts).write_segments.as_flattened();
-            for (source, segment) in (*parts).sources.as_flattened_mut().iter_mut().zip(segments) {
-                if let Some(source) = source.take() {
-                    source.unmap((*parts).buffer.device(), segment.addr);
-                }
-            }
+            (*parts).buffer.leak();
+            core::mem::forget((
+                core::mem::take(&mut (*parts).sources),
+                (*parts).region.take(),
+                (*parts).address.take(),
+            ));
+            ((*parts).capacity, (*parts).used) = (0, 0);
         }
     }
 }
@@ -349,7 +416,7 @@ unsafe fn chain<L, R>(parts: *mut Parts<L, R>, writes: u32) {
     }
 }
 
-impl<L, R> Drop for Message<L, R> {
+impl<L, R, T> Drop for Message<L, R, T> {
     fn drop(&mut self) {
         self.clear_writes();
         // SAFETY: The parts came from a box, and nothing else refers to them.
@@ -363,8 +430,8 @@ impl<L, R> Drop for Message<L, R> {
 ///
 /// It owns `Parts` as a [`Message`] does, but their receipt is initialised and their buffer is the
 /// device's. `first` starts a chain of `requests` that ends with `last`, each of which is sound for
-/// the device of `queue` to carry out.
-pub struct Outgoing<L, R>(ManuallyDrop<Message<L, R>>);
+/// the device of `queue` to carry out, for as long as that queue exists.
+pub struct Outgoing<L, R, T = Rc>(ManuallyDrop<Message<L, R, T>>);
 
 impl<L, R> Outgoing<L, R> {
     /// Seals a message that C code has filled in, to send up to `len` bytes.
@@ -374,28 +441,12 @@ impl<L, R> Outgoing<L, R> {
     /// The requirements of [`Message::from_raw`] must hold, and the receipt must be initialised.
     #[inline]
     pub unsafe fn from_raw(receipt: *mut R, len: usize) -> Self {
-        // SAFETY: The caller guarantees what this requires.
-        let message = unsafe { Message::<L, R>::from_raw(receipt) };
-        let parts = message.0.as_ptr();
-        // INVARIANT: This makes the chain, and the caller guarantees the rest.
-        // SAFETY: The parts are valid and ours.
-        unsafe {
-            let len = len.min((*parts).capacity as usize);
-            if (*parts).syncs {
-                (*parts).buffer.give_to_device((*parts).used as usize);
-            }
-            (*parts).segment.length = len as u32;
-            let send = &raw mut (*parts).last.header;
-            (*send).opcode = bindings::ib_wr_opcode_IB_WR_SEND;
-            (*send).send_flags = (*parts).flags;
-            // Some devices read a length of zero as 2 GiB.
-            (*send).num_sge = (len != 0).into();
-            (*send).sg_list = &raw mut (*parts).segment;
-            chain(parts, (*parts).write_count);
-        }
-        Self(ManuallyDrop::new(message))
+        // SAFETY: The caller guarantees what both require. An RC QP has its destination.
+        unsafe { Message::from_raw(receipt).into_send(len) }
     }
+}
 
+impl<L, R, T> Outgoing<L, R, T> {
     /// Returns the owner's label.
     #[inline]
     pub fn label(&self) -> &L {
@@ -445,7 +496,7 @@ impl<L, R> Outgoing<L, R> {
 
     /// Opens the message again, with no writes, and takes out its receipt.
     #[inline]
-    pub fn finish(self) -> (Message<L, R>, R) {
+    pub fn finish(self) -> (Message<L, R, T>, R) {
         let parts = self.into_parts();
         let raw = parts.as_ptr();
         // INVARIANT: The device holds no message that has an `Outgoing`, and this gives the buffer
@@ -455,7 +506,7 @@ impl<L, R> Outgoing<L, R> {
             if (*raw).syncs {
                 (*raw).buffer.take_from_device((*raw).used as usize);
             }
-            let mut message = Message(parts);
+            let mut message = Message(parts, PhantomData);
             message.clear_writes();
             (message, (*raw).receipt.assume_init_read())
         }
@@ -478,11 +529,11 @@ impl<L, R> Outgoing<L, R> {
     #[inline]
     pub(super) unsafe fn from_parts(parts: NonNull<Parts<L, R>>) -> Self {
         // INVARIANT: The caller guarantees them.
-        Self(ManuallyDrop::new(Message(parts)))
+        Self(ManuallyDrop::new(Message(parts, PhantomData)))
     }
 }
 
-impl<L, R> Drop for Outgoing<L, R> {
+impl<L, R, T> Drop for Outgoing<L, R, T> {
     fn drop(&mut self) {
         // SAFETY: The receipt is initialised, and this is the last use of it and of the message.
         unsafe {

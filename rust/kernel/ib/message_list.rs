@@ -4,7 +4,8 @@
 
 use super::{
     message::Parts,
-    Outgoing, //
+    Outgoing,
+    Rc, //
 };
 use core::{
     marker::PhantomData,
@@ -15,18 +16,18 @@ use core::{
 ///
 /// # Invariants
 ///
-/// It owns the messages from `head` on, each from [`Outgoing::into_parts`] and linked by `next`.
+/// It owns the messages from `head` on, each from `Outgoing::into_parts` and linked by `next`.
 /// If there is any, `tail` is the last.
-pub struct MessageList<L, R> {
+pub struct MessageList<L, R, T = Rc> {
     pub(super) head: Option<NonNull<Parts<L, R>>>,
     tail: NonNull<Parts<L, R>>,
-    _owns: PhantomData<Outgoing<L, R>>,
+    _owns: PhantomData<Outgoing<L, R, T>>,
 }
 
 // SAFETY: It only owns messages.
-unsafe impl<L: Send, R: Send> Send for MessageList<L, R> {}
+unsafe impl<L: Send, R: Send, T> Send for MessageList<L, R, T> {}
 
-impl<L, R> MessageList<L, R> {
+impl<L, R, T> MessageList<L, R, T> {
     /// Creates an empty list.
     pub const fn new() -> Self {
         Self {
@@ -44,7 +45,7 @@ impl<L, R> MessageList<L, R> {
 
     /// Adds a message at the end.
     #[inline]
-    pub fn push(&mut self, message: Outgoing<L, R>) {
+    pub fn push(&mut self, message: Outgoing<L, R, T>) {
         let parts = message.into_parts();
         // SAFETY: The message was just given up.
         unsafe { self.link(parts, parts) };
@@ -52,7 +53,7 @@ impl<L, R> MessageList<L, R> {
 
     /// Takes the first message.
     #[inline]
-    pub fn pop(&mut self) -> Option<Outgoing<L, R>> {
+    pub fn pop(&mut self) -> Option<Outgoing<L, R, T>> {
         let parts = self.head?;
         // SAFETY: The list owned the message, and no longer does. A queue takes none from its own
         // list while the device holds it.
@@ -104,14 +105,56 @@ impl<L, R> MessageList<L, R> {
     }
 }
 
-impl<L, R> Default for MessageList<L, R> {
+impl<L, R, T> Default for MessageList<L, R, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<L, R> Drop for MessageList<L, R> {
+impl<L, R, T> Drop for MessageList<L, R, T> {
     fn drop(&mut self) {
         while self.pop().is_some() {}
+    }
+}
+
+/// Messages of any type, which are only ever dropped.
+///
+/// # Invariants
+///
+/// `free` may be called once with `head`, by any task and at any time.
+pub(super) struct Orphans {
+    head: NonNull<()>,
+    free: unsafe fn(NonNull<()>),
+}
+
+// SAFETY: By the type invariants.
+unsafe impl Send for Orphans {}
+
+// SAFETY: Nothing can be done through a shared reference.
+unsafe impl Sync for Orphans {}
+
+impl Orphans {
+    /// Takes the messages of `list`, if it has any.
+    ///
+    /// # Safety
+    ///
+    /// `L` and `R` must be `Send` and `'static`.
+    pub(super) unsafe fn adopt<L, R, T>(list: &mut MessageList<L, R, T>) -> Option<Self> {
+        // INVARIANT: The list gives them up, and the caller guarantees that any task may drop them.
+        Some(Self {
+            head: list.head.take()?.cast(),
+            free: |head| {
+                let mut list = MessageList::<L, R, T>::new();
+                // Dropping a list makes no use of its tail.
+                list.head = Some(head.cast());
+            },
+        })
+    }
+}
+
+impl Drop for Orphans {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariants.
+        unsafe { (self.free)(self.head) };
     }
 }

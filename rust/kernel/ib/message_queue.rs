@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A send queue for messages that carry their own requests.
+//! The send queue of a QP.
 
 use super::{
-    qp::Shared,
+    buffer::SendBuffer,
+    message::Parts,
+    message_list::Orphans,
+    qp::{
+        Shared,
+        MAX_DEPTH, //
+    },
     request_id::{
         QueueId,
+        RequestId,
         TAG_MASK, //
     },
     Message,
     MessageList,
     Outgoing,
-    SendBuffer,
+    Rc,
     SendCompletion,
     Status,
     Unexpected, //
@@ -24,77 +31,53 @@ use crate::{
     sync::Arc, //
 };
 use core::{
-    mem::ManuallyDrop,
+    marker::PhantomData,
     ptr, //
 };
 
 const SIGNALED: c_int = bindings::ib_send_flags_IB_SEND_SIGNALED as c_int;
 
-/// The send queue of an RC [`Qp`](super::Qp), for [`Message`]s.
+/// A queue takes new ids after this many messages. The longest chain still fits in the old ones.
+const MESSAGES_PER_ID: u32 = 1 << 26;
+const _: () = assert!(MESSAGES_PER_ID + MAX_DEPTH <= TAG_MASK >> 1);
+
+/// The send queue of a [`Qp`](super::Qp) of transport `T`.
 ///
-/// Unlike a [`SendQueue`](super::SendQueue) it copies nothing and has no table, so any number of
-/// messages can wait outside it, in whatever order their owner likes.
+/// It copies nothing and has no table, so any number of [`Message`]s can wait outside it, in
+/// whatever order their owner likes. The [module's overview](super) has an example.
 ///
-/// End it with [`MessageQueue::close`]. Dropping it leaks the messages that the device holds.
+/// [`MessageQueue::close`] gives back the messages that are left. A queue that is dropped leaves
+/// them to the QP, which drops them, receipts and all, once the device has let go.
 ///
 /// # Invariants
 ///
 /// - Messages are numbered, modulo 2^32. `held` has those from `reclaimed` to `posted`, and the
 ///   device holds none before `completed`.
+/// - No two messages are ever posted under one id, so a completion that its owner keeps cannot pass
+///   for a later one. Those from number 0 on have ids from `id`, and the `earlier.1` before them
+///   from `earlier.0`.
 /// - `room` and the requests of `held` add up to no more than the QP's depth.
-///
-/// # Examples
-///
-/// ```
-/// use kernel::ib::{MessageList, MessageQueue, SendCompletion};
-///
-/// fn greet(queue: &mut MessageQueue<(), u32>) -> Result {
-///     let mut message = queue.message(5, (), GFP_KERNEL)?;
-///     message.bytes().copy_from_slice(b"hello");
-///
-///     let mut waiting = MessageList::new();
-///     waiting.push(message.seal(5, 7));
-///     queue.post(&mut waiting, 0).map(drop)
-/// }
-///
-/// fn reap(queue: &mut MessageQueue<(), u32>, completion: SendCompletion) -> Result<u32> {
-///     queue.complete(completion)?;
-///     let (_to_use_again, receipt) = queue.reclaim().ok_or(EAGAIN)?.finish();
-///     Ok(receipt)
-/// }
-/// ```
-pub struct MessageQueue<L, R> {
-    held: ManuallyDrop<MessageList<L, R>>,
+/// - `L` and `R` are `Send` and `'static`.
+pub struct MessageQueue<L, R, T = Rc> {
+    held: MessageList<L, R, T>,
     reclaimed: u32,
     completed: u32,
     posted: u32,
+    /// Once `posted` reaches this, a post starts with [`MessageQueue::renumber`].
+    limit: u32,
     /// The messages of a chain that the device refused, for which no completion need come.
     refused: u32,
     room: u32,
     id: QueueId,
-    qp: Arc<Shared>,
+    earlier: (QueueId, u32),
+    /// The first `id`, which marks the queue's messages.
+    name: QueueId,
+    pub(super) qp: Arc<Shared>,
+    /// Keeps the lifetimes in `L` and `R` from being shortened.
+    _invariant: PhantomData<fn(L, R)>,
 }
 
 impl<L, R> MessageQueue<L, R> {
-    pub(super) fn new(qp: Arc<Shared>) -> Result<Self> {
-        // INVARIANT: The queue is empty.
-        Ok(Self {
-            held: ManuallyDrop::default(),
-            reclaimed: 0,
-            completed: 0,
-            posted: 0,
-            refused: 0,
-            room: qp.limits.send_depth,
-            id: QueueId::for_sends()?,
-            qp,
-        })
-    }
-
-    /// Makes a message of `capacity` zeroed bytes for this queue. It goes inline if they all fit.
-    pub fn message(&self, capacity: usize, label: L, flags: Flags) -> Result<Message<L, R>> {
-        self.message_with_scratch(capacity, 0, label, flags)
-    }
-
     /// Like [`MessageQueue::message`], with room for copies of `scratch` bytes of writes. That is
     /// quicker than mapping them, above all behind an IOMMU, and lets the shortest go inline.
     pub fn message_with_scratch(
@@ -104,10 +87,63 @@ impl<L, R> MessageQueue<L, R> {
         label: L,
         flags: Flags,
     ) -> Result<Message<L, R>> {
+        self.allocate(capacity, scratch, label, flags)
+    }
+}
+
+impl<L, R, T> MessageQueue<L, R, T> {
+    pub(super) fn new(qp: Arc<Shared>) -> Result<Self>
+    where
+        L: Send + 'static,
+        R: Send + 'static,
+    {
+        let id = QueueId::for_sends()?;
+        // INVARIANT: The queue is empty.
+        Ok(Self {
+            held: MessageList::new(),
+            reclaimed: 0,
+            completed: 0,
+            posted: 0,
+            limit: MESSAGES_PER_ID,
+            refused: 0,
+            room: qp.limits.send_depth,
+            id,
+            earlier: (id, 0),
+            name: id,
+            qp,
+            _invariant: PhantomData,
+        })
+    }
+
+    /// Makes a message of `capacity` zeroed bytes for this queue. It goes inline if they all fit.
+    pub fn message(&self, capacity: usize, label: L, flags: Flags) -> Result<Message<L, R, T>> {
+        self.allocate(capacity, 0, label, flags)
+    }
+
+    fn allocate(
+        &self,
+        capacity: usize,
+        scratch: usize,
+        label: L,
+        flags: Flags,
+    ) -> Result<Message<L, R, T>> {
         let len = capacity.checked_add(scratch).ok_or(EINVAL)?;
-        let buffer = SendBuffer::with_flags(self.qp.pd.device(), len, flags)?;
-        let home = (self.id, self.qp.pd.local_dma_key());
+        let buffer = SendBuffer::new(self.qp.pd.device(), len, flags)?;
+        let home = (self.name, self.qp.pd.local_dma_key());
         Message::new(home, buffer, capacity as u32, self.qp.limits, label, flags)
+    }
+
+    /// Fails with `EXDEV` if `message` is another queue's.
+    pub(super) fn require_own(&self, message: &Message<L, R, T>) -> Result {
+        // SAFETY: The parts of a message are valid.
+        let queue = unsafe { (*message.0.as_ptr()).queue };
+        (queue == self.name).then_some(()).ok_or(EXDEV)
+    }
+
+    /// Returns whether `completion` names this queue, for when several share a CQ.
+    #[inline]
+    pub fn owns(&self, completion: &SendCompletion) -> bool {
+        self.number_of(completion.id).is_some()
     }
 
     /// Returns how many more requests the queue takes. A message has one, and one for each write.
@@ -129,7 +165,10 @@ impl<L, R> MessageQueue<L, R> {
     /// Fails with `EXDEV` if one is another queue's, and posts none then. After any other error the
     /// queue keeps the chain, of which the device may have taken a part, and posts nothing more.
     #[inline]
-    pub fn post(&mut self, waiting: &mut MessageList<L, R>, reserve: u32) -> Result<u32> {
+    pub fn post(&mut self, waiting: &mut MessageList<L, R, T>, reserve: u32) -> Result<u32> {
+        if self.posted >= self.limit {
+            self.renumber()?;
+        }
         let offered = self.room.saturating_sub(reserve);
         let (mut room, mut number) = (offered, self.posted);
         let mut first = ptr::null_mut();
@@ -144,7 +183,7 @@ impl<L, R> MessageQueue<L, R> {
                 let Some(left) = room.checked_sub((*parts).requests) else {
                     break;
                 };
-                if (*parts).queue != self.id {
+                if (*parts).queue != self.name {
                     return Err(EXDEV);
                 }
                 // The low bit tells a message's last request from its writes.
@@ -160,9 +199,6 @@ impl<L, R> MessageQueue<L, R> {
             (number, last) = (number.wrapping_add(1), Some(message));
         }
         let Some(last) = last else { return Ok(0) };
-        if self.refused != 0 {
-            return Err(EIO);
-        }
 
         // SAFETY: `last` is in the list, and `link` points into it. The QP is valid and has reached
         // RTS. The chain fits the queue, and its messages, which are this queue's, stay in `held`
@@ -174,7 +210,7 @@ impl<L, R> MessageQueue<L, R> {
             bindings::ib_post_send(self.qp.raw, first, ptr::null_mut())
         });
         if result.is_err() {
-            self.refused = number.wrapping_sub(self.posted);
+            (self.refused, self.limit) = (number.wrapping_sub(self.posted), 0);
         }
         // INVARIANT: The chain has moved to `held`.
         self.posted = number;
@@ -182,24 +218,51 @@ impl<L, R> MessageQueue<L, R> {
         result.map(|()| offered - room)
     }
 
+    /// Takes new ids, and makes the next message number 0. Fails once a chain has been refused.
+    #[cold]
+    fn renumber(&mut self) -> Result {
+        if self.refused != 0 {
+            return Err(EIO);
+        }
+        let id = core::mem::replace(&mut self.id, QueueId::for_sends()?);
+        let count = core::mem::take(&mut self.posted);
+        // INVARIANT: All numbers move alike. The queue holds too few messages for any to have
+        // the ids that are forgotten here.
+        self.earlier = (id, count);
+        self.completed = self.completed.wrapping_sub(count);
+        self.reclaimed = self.reclaimed.wrapping_sub(count);
+        Ok(())
+    }
+
+    /// Returns the number of the message that `id` stands for.
+    #[inline]
+    fn number_of(&self, id: RequestId) -> Option<u32> {
+        if let Some(tag) = self.id.tag_of(id) {
+            return Some(tag >> 1);
+        }
+        let (number, count) = (self.earlier.0.tag_of(id)? >> 1, self.earlier.1);
+        (number < count).then_some(number.wrapping_sub(count))
+    }
+
     /// Completes a request, and with it the ones before it. Returns how it ended.
     ///
     /// After an error, the earlier requests may or may not have been carried out.
     #[inline]
     pub fn complete(&mut self, completion: SendCompletion) -> Result<Status, Unexpected> {
-        let tag = self.id.tag_of(completion.id).ok_or(Unexpected::Unknown)?;
-        let before = (tag >> 1).wrapping_sub(self.completed) & (TAG_MASK >> 1);
+        let number = self.number_of(completion.id).ok_or(Unexpected::Unknown)?;
+        let before = number.wrapping_sub(self.completed);
         if before >= self.posted.wrapping_sub(self.completed) {
             return Err(Unexpected::Unknown);
         }
+        let is_last = completion.id.0 as u32 & 1;
         // INVARIANT: A send queue completes in order, and a message with its last request.
-        self.completed = self.completed.wrapping_add(before + (tag & 1));
+        self.completed = self.completed.wrapping_add(before + is_last);
         Ok(completion.status)
     }
 
     /// Takes back the oldest completed message, and frees its room.
     #[inline]
-    pub fn reclaim(&mut self) -> Option<Outgoing<L, R>> {
+    pub fn reclaim(&mut self) -> Option<Outgoing<L, R, T>> {
         if self.reclaimed == self.completed {
             return None;
         }
@@ -212,12 +275,31 @@ impl<L, R> MessageQueue<L, R> {
 
     /// Destroys the QP, and takes back every message that was not reclaimed. Sleeps.
     ///
-    /// The QP's handle and its receive queue must be gone. If they are not, or if the driver fails
-    /// to destroy it, the messages are leaked.
-    pub fn close(self) -> MessageList<L, R> {
-        match Shared::destroy(self.qp) {
-            true => ManuallyDrop::into_inner(self.held),
-            false => MessageList::new(),
+    /// The QP's handle and its ring must be gone. If they are not, or if the driver fails to
+    /// destroy it, the device may still read the messages that have not completed. Those come back
+    /// with their labels and receipts but an empty buffer, and their memory is leaked.
+    pub fn close(mut self) -> MessageList<L, R, T> {
+        let (left, qp) = (core::mem::take(&mut self.held), self.qp.clone());
+        let completed = self.completed.wrapping_sub(self.reclaimed) as usize;
+        drop(self);
+        if !Shared::destroy(qp) {
+            // SAFETY: The list owns the parts, and their queue is gone.
+            unsafe {
+                core::iter::successors(left.head, |parts| (*parts.as_ptr()).next)
+                    .skip(completed)
+                    .for_each(|parts| Parts::leak_memory(parts.as_ptr()));
+            }
+        }
+        left
+    }
+}
+
+impl<L, R, T> Drop for MessageQueue<L, R, T> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariants.
+        if let Some(orphans) = unsafe { Orphans::adopt(&mut self.held) } {
+            // A QP has only ever one send queue, so the place is free.
+            self.qp.abandoned.sends.populate(orphans);
         }
     }
 }

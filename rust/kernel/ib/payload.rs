@@ -14,6 +14,7 @@ use crate::{
     prelude::*, //
 };
 use core::{
+    mem::MaybeUninit,
     ops::Range,
     ptr::NonNull,
     slice, //
@@ -183,12 +184,7 @@ impl Chunk {
     #[inline]
     pub fn fill(&mut self, from: &mut IovIterSource<'_>, most: u32) -> Result<u32> {
         let len = from.len().min(most.min(self.room()) as usize);
-        // SAFETY: The page is in low memory, and the bytes after `filled` are ours alone.
-        let room = unsafe {
-            let start = bindings::ib_page_address(self.filled.page.as_ptr());
-            slice::from_raw_parts_mut(start.byte_add(self.filled.len as usize).cast(), len)
-        };
-        let copied = from.copy_from_iter_raw(room).len();
+        let copied = from.copy_from_iter_raw(self.unfilled(len)).len();
         if copied != len {
             // SAFETY: That many were just consumed.
             unsafe { from.revert(copied) };
@@ -197,6 +193,29 @@ impl Chunk {
         // INVARIANT: They are initialised now.
         self.filled.len += len as u32;
         Ok(len as u32)
+    }
+
+    /// Copies in as many of the bytes of `from` as fit, and returns their number.
+    pub fn fill_from_slice(&mut self, from: &[u8]) -> u32 {
+        let room = self.unfilled(from.len());
+        let len = room.len() as u32;
+        for (to, &byte) in room.iter_mut().zip(from) {
+            to.write(byte);
+        }
+        // INVARIANT: They are initialised now.
+        self.filled.len += len;
+        len
+    }
+
+    /// Returns up to `most` of the bytes after those that are filled.
+    #[inline]
+    fn unfilled(&mut self, most: usize) -> &mut [MaybeUninit<u8>] {
+        let len = most.min(self.room() as usize);
+        // SAFETY: The page is in low memory, and the bytes after `filled` are ours alone.
+        unsafe {
+            let start = bindings::ib_page_address(self.filled.page.as_ptr());
+            slice::from_raw_parts_mut(start.byte_add(self.filled.len as usize).cast(), len)
+        }
     }
 
     /// Hands out what was filled since the last call: as a part of `last`, if it follows that.

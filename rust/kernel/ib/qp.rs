@@ -3,19 +3,16 @@
 //! Queue pairs and their states: what every transport has in common.
 
 use super::{
-    datagram_queue,
     event,
+    message::MAX_SEGMENTS,
+    message_list::Orphans,
     pd::OWNER,
-    recv_queue,
     recv_ring,
-    request::MAX_SEGMENTS,
-    send_queue,
     Access,
     Cq,
     EventHandler,
     Pd,
     Peer,
-    Region,
     Retry,
     Srq,
     Xrcd, //
@@ -84,11 +81,8 @@ pub struct QpKey(pub(super) usize);
 /// What dropped queues still had posted.
 #[derive(Default)]
 pub(super) struct Abandoned {
-    pub(super) sends: SetOnce<KVVec<send_queue::Entry>>,
-    pub(super) region: SetOnce<Region>,
-    pub(super) datagrams: SetOnce<KVVec<datagram_queue::Entry>>,
-    pub(super) receives: SetOnce<KVVec<recv_queue::Entry>>,
-    pub(super) ring: SetOnce<recv_ring::Buffers>,
+    pub(super) sends: SetOnce<Orphans>,
+    pub(super) receives: SetOnce<recv_ring::Buffers>,
 }
 
 /// The objects that a QP is made from, beside its PD.
@@ -184,13 +178,13 @@ impl Drop for Shared {
 /// # Examples
 ///
 /// ```
-/// use kernel::ib::{state, Access, Peer, Qp, Rc, RecvQueue, Retry, SendQueue};
+/// use kernel::ib::{state, Access, MessageQueue, Peer, Qp, Rc, RecvRing, Retry};
 ///
-/// fn connect(qp: Qp<Rc, state::Reset>, peer: &Peer) -> Result<(SendQueue<Rc>, RecvQueue)> {
+/// fn connect(qp: Qp<Rc, state::Reset>, peer: &Peer) -> Result<(MessageQueue<(), ()>, RecvRing)> {
 ///     let retry = Retry { timeout: 14, count: 7, rnr_count: 7 };
 ///
-///     let (qp, receives) = qp.init(peer.path.port, Access::empty())?;
-///     let (_qp, sends) = qp.ready_to_receive(peer)?.ready_to_send(0, retry)?;
+///     let (qp, receives) = qp.init_ring(peer.path.port, Access::empty(), 256, 0)?;
+///     let (_qp, sends) = qp.ready_to_receive(peer)?.ready_for_messages(0, retry)?;
 ///     Ok((sends, receives))
 /// }
 /// ```
@@ -289,7 +283,11 @@ impl<T, R> Qp<T, state::Reset, R> {
             return Err(EINVAL);
         }
 
-        let most_inline = device.sound_inline();
+        // hns and mana ignore `IB_SEND_INLINE` on UD, and would take the CPU's address for theirs.
+        let most_inline = match kind {
+            bindings::ib_qp_type_IB_QPT_RC => device.sound_inline(),
+            _ => 0,
+        };
         let mut attr = bindings::ib_qp_init_attr {
             event_handler: Some(event::deliver::<H>),
             qp_context: Arc::as_ptr(&handler).cast_mut().cast(),

@@ -4,7 +4,6 @@
 
 use super::{
     qp::Parts,
-    recv_queue::Owner,
     state,
     Access,
     Cq,
@@ -14,10 +13,8 @@ use super::{
     Peer,
     Qp,
     QpLimits,
-    RecvQueue,
     RecvRing,
     Retry,
-    SendQueue,
     Srq, //
 };
 use crate::{
@@ -27,10 +24,12 @@ use crate::{
     time::Jiffies, //
 };
 
+const RC: bindings::ib_qp_type = bindings::ib_qp_type_IB_QPT_RC;
+
 /// The reliable connected transport.
 pub enum Rc {}
 
-/// Marks a [`Qp`] that takes its receives from an [`Srq`], and so has no [`RecvQueue`].
+/// Marks a [`Qp`] that takes its receives from an [`Srq`], and so has no ring of its own.
 pub enum OnSrq {}
 
 impl Qp<Rc, state::Reset> {
@@ -42,15 +41,7 @@ impl Qp<Rc, state::Reset> {
         limits: QpLimits,
         handler: Arc<H>,
     ) -> Result<Self> {
-        let parts = Parts::on(send_cq, recv_cq);
-        Self::create(
-            pd,
-            bindings::ib_qp_type_IB_QPT_RC,
-            0,
-            parts,
-            limits,
-            handler,
-        )
+        Self::create(pd, RC, 0, Parts::on(send_cq, recv_cq), limits, handler)
     }
 
     /// Like [`Qp::new`], for a [`RecvRing`] with a tail. The device must take two receive segments.
@@ -65,18 +56,11 @@ impl Qp<Rc, state::Reset> {
             scatters: true,
             ..Parts::on(send_cq, recv_cq)
         };
-        let kind = bindings::ib_qp_type_IB_QPT_RC;
-        Self::create(pd, kind, 0, parts, limits, handler)
+        Self::create(pd, RC, 0, parts, limits, handler)
     }
 
     /// Binds the QP to `port`, and says what the peer may do to registered memory through it.
-    #[inline]
-    pub fn init(self, port: u32, access: Access) -> Result<(Qp<Rc, state::Init>, RecvQueue)> {
-        let queue = RecvQueue::new(Owner::Qp(self.shared.clone()))?;
-        Ok((self.bind(port, access)?, queue))
-    }
-
-    /// Like [`Qp::init`], but gives a ring whose heads and tail have these many bytes.
+    /// Gives a ring whose heads and tail have these many bytes.
     ///
     /// Fails with `EINVAL` if `head` is 0, or if `tail` is not and the QP was made without one.
     #[inline]
@@ -90,7 +74,7 @@ impl Qp<Rc, state::Reset> {
         if tail != 0 && !self.shared.parts.scatters {
             return Err(EINVAL);
         }
-        let ring = RecvRing::new(self.shared.clone(), head, tail)?;
+        let ring = RecvRing::of_qp(self.shared.clone(), head, tail)?;
         Ok((self.bind(port, access)?, ring))
     }
 }
@@ -109,14 +93,7 @@ impl Qp<Rc, state::Reset, OnSrq> {
             srq: Some(srq.clone()),
             ..Parts::on(send_cq, recv_cq)
         };
-        Self::create(
-            pd,
-            bindings::ib_qp_type_IB_QPT_RC,
-            0,
-            parts,
-            limits,
-            handler,
-        )
+        Self::create(pd, RC, 0, parts, limits, handler)
     }
 
     /// Binds the QP to `port`, and says what the peer may do to registered memory through it.
@@ -135,18 +112,8 @@ impl<R> Qp<Rc, state::Init, R> {
 
 impl<R> Qp<Rc, state::Rtr, R> {
     /// Starts sending, with `first_psn` as the sequence number of the first packet.
-    pub fn ready_to_send(
-        self,
-        first_psn: u32,
-        retry: Retry,
-    ) -> Result<(Qp<Rc, state::Rts, R>, SendQueue<Rc>)> {
-        let queue = SendQueue::new(self.shared.clone())?;
-        Ok((self.start(first_psn, retry)?, queue))
-    }
-
-    /// Like [`Qp::ready_to_send`], but gives a queue for [`Message`](super::Message)s.
     #[expect(clippy::type_complexity)]
-    pub fn ready_for_messages<L, T>(
+    pub fn ready_for_messages<L: Send + 'static, T: Send + 'static>(
         self,
         first_psn: u32,
         retry: Retry,

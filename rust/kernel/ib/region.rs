@@ -4,8 +4,12 @@
 
 use super::{
     buffer::Mapping,
+    Message,
+    MessageQueue,
+    Outgoing,
     Pd,
     Registration,
+    Rejected,
     Right, //
 };
 use crate::{
@@ -31,25 +35,25 @@ pub struct RemoteAddress {
 
 /// Memory that the peers of a PD's QPs can fill with RDMA WRITEs.
 ///
-/// They can from when [`SendQueue::stage_region`](super::SendQueue::stage_region) has completed
-/// until the region is dropped. Since the bytes can change at any time, they are copied out and
-/// never borrowed.
-///
+/// They can from when the message of [`MessageQueue::seal_region`] has completed until the region
+/// is dropped. Since the bytes can change at any time, they are copied out and never borrowed.
+pub struct Region(KBox<Mapped>);
+
 /// # Invariants
 ///
 /// `raw` is a fast-registration region in `pd` that this value owns. It covers `memory`, or
 /// nothing while it is being made.
-pub struct Region {
+struct Mapped {
     raw: *mut bindings::ib_mr,
     memory: ManuallyDrop<Mapping<false>>,
     pd: Arc<Pd>,
 }
 
 // SAFETY: Any task can use and destroy a region.
-unsafe impl Send for Region {}
+unsafe impl Send for Mapped {}
 
 // SAFETY: Nothing is changed through a shared reference.
-unsafe impl Sync for Region {}
+unsafe impl Sync for Mapped {}
 
 impl Region {
     /// Allocates `len` zeroed, physically contiguous bytes.
@@ -76,7 +80,7 @@ impl Region {
             bindings::ib_alloc_mr(pd.as_raw(), bindings::ib_mr_type_IB_MR_TYPE_MEM_REG, pages)
         })?;
         // INVARIANT: The region was just allocated in `pd`, and covers nothing.
-        let region = Self {
+        let region = Mapped {
             raw,
             memory: ManuallyDrop::new(memory),
             pd: pd.clone(),
@@ -96,13 +100,16 @@ impl Region {
         };
         to_result(mapped)?;
         // hns reports its failures as no entry mapped.
-        (mapped == 1).then_some(region).ok_or(EIO)
+        if mapped != 1 {
+            return Err(EIO);
+        }
+        Ok(Self(KBox::new(region, GFP_KERNEL)?))
     }
 
     /// Returns what a peer needs to write the first byte.
     pub fn remote_address(&self) -> RemoteAddress {
         // SAFETY: The region is valid. These fields keep their values once it is mapped.
-        let (address, key) = unsafe { ((*self.raw).iova, (*self.raw).rkey) };
+        let (address, key) = unsafe { ((*self.0.raw).iova, (*self.0.raw).rkey) };
         RemoteAddress { address, key }
     }
 
@@ -110,28 +117,51 @@ impl Region {
     ///
     /// A WRITE is whole once a message that the peer sent after it has been received.
     pub fn read(&mut self, offset: usize, to: &mut [u8]) -> Result {
-        self.memory.copy_out(offset, to)
-    }
-
-    /// Returns the request that makes the region valid, for a queue in `pd`.
-    ///
-    /// # Safety
-    ///
-    /// The region must live until the request has completed or its QP has been destroyed.
-    pub(super) unsafe fn registration(&self, pd: &Arc<Pd>) -> Result<Registration> {
-        if !Arc::ptr_eq(pd, &self.pd) {
-            return Err(EXDEV);
-        }
-        // SAFETY: The region is mapped and in `pd`, and the caller keeps it alive. Its memory is
-        // never borrowed, and is freed only after the region.
-        Ok(unsafe { Registration::from_raw(self.raw, Right::LocalWrite | Right::RemoteWrite) })
+        self.0.memory.copy_out(offset, to)
     }
 }
 
-impl Drop for Region {
+impl<L, R> MessageQueue<L, R> {
+    /// Makes `message` ready to register `region`, in place of sending.
+    ///
+    /// The message keeps the region until [`Message::take_region`], which also serves after a
+    /// failure. It drops any that it had before, which sleeps.
+    ///
+    /// Drops the receipt, and fails with `EXDEV`, if the message is another queue's or the region
+    /// another PD's.
+    pub fn seal_region(
+        &self,
+        message: Message<L, R>,
+        region: Region,
+        receipt: R,
+    ) -> Result<Outgoing<L, R>, Rejected<Message<L, R>>> {
+        let (raw, is_in_pd) = (region.0.raw, Arc::ptr_eq(&region.0.pd, &self.qp.pd));
+        // SAFETY: The parts are valid and ours.
+        unsafe { (*message.0.as_ptr()).region = Some(region) };
+        if !is_in_pd || self.require_own(&message).is_err() {
+            let (error, buffer) = (EXDEV, message);
+            return Err(Rejected { error, buffer });
+        }
+        // SAFETY: The region is mapped, and in the PD of the only queue that takes the message.
+        // That keeps it while it is sealed. Its memory is never borrowed, and is freed after it.
+        let request =
+            unsafe { Registration::from_raw(raw, Right::LocalWrite | Right::RemoteWrite) };
+        Ok(message.register(request, receipt))
+    }
+}
+
+impl<L, R> Message<L, R> {
+    /// Takes out the region that [`MessageQueue::seal_region`] put in.
+    pub fn take_region(&mut self) -> Option<Region> {
+        // SAFETY: The parts are valid and ours, and the device holds none of their requests.
+        unsafe { (*self.0.as_ptr()).region.take() }
+    }
+}
+
+impl Drop for Mapped {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: The region is ours, and no request names it: a queue would own `self`.
+        // SAFETY: The region is ours, and no request names it: its message would own `self`.
         let result = unsafe { bindings::ib_dereg_mr_user(self.raw, core::ptr::null_mut()) };
         if crate::warn_on!(result != 0) {
             core::mem::forget(self.pd.clone());

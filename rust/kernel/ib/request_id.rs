@@ -19,7 +19,7 @@ pub(super) const TAG_MASK: u32 = (1 << TAG_BITS) - 1;
 const RECV_FLAG: u64 = 1 << TAG_BITS;
 const SERIAL_SHIFT: u32 = TAG_BITS + 1;
 
-/// Names one queue, and is never given to another.
+/// Names 2^[`TAG_BITS`] requests of one queue, and is never given out again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct QueueId(u64);
 

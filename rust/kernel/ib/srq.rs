@@ -5,14 +5,12 @@
 use super::{
     event,
     qp::MAX_DEPTH,
-    recv_queue::{
-        self,
-        Owner, //
-    },
+    recv_ring::Buffers,
     Cq,
     EventHandler,
+    OnSrq,
     Pd,
-    RecvQueue,
+    RecvRing,
     Xrcd, //
 };
 use crate::{
@@ -52,24 +50,21 @@ pub struct SrqState {
 /// # Examples
 ///
 /// ```
-/// use kernel::ib::{EventHandler, Pd, RecvBuffer, RecvQueue, Srq};
+/// use kernel::ib::{EventHandler, OnSrq, Pd, RecvRing, Srq};
 /// use kernel::sync::Arc;
 ///
-/// fn pool(pd: &Arc<Pd>, handler: Arc<impl EventHandler>) -> Result<(Arc<Srq>, RecvQueue)> {
-///     let (srq, mut queue) = Srq::new(pd, 64, handler)?;
-///     for _ in 0..srq.depth() {
-///         queue.stage(RecvBuffer::new(pd.device(), 256)?)?;
-///     }
-///     queue.post()?;
+/// fn pool(pd: &Arc<Pd>, handler: Arc<impl EventHandler>) -> Result<(Arc<Srq>, RecvRing<OnSrq>)> {
+///     let (srq, mut ring) = Srq::new(pd, 64, 256, handler)?;
+///     ring.post()?;
 ///     srq.arm_limit(16)?;
-///     Ok((srq, queue))
+///     Ok((srq, ring))
 /// }
 /// ```
 pub struct Srq {
     pub(super) raw: *mut bindings::ib_srq,
     depth: u32,
-    /// What a dropped queue still had posted. Fields are dropped after the SRQ is destroyed.
-    pub(super) abandoned: SetOnce<KVVec<recv_queue::Entry>>,
+    /// What a dropped ring still had posted. Fields are dropped after the SRQ is destroyed.
+    pub(super) abandoned: SetOnce<Buffers>,
     handler: Arc<dyn EventHandler>,
     xrc: Option<(Arc<Xrcd>, Arc<Cq>)>,
     pub(super) pd: Arc<Pd>,
@@ -82,18 +77,19 @@ unsafe impl Send for Srq {}
 unsafe impl Sync for Srq {}
 
 impl Srq {
-    /// Creates an SRQ of `depth` requests, and the queue through which to fill it.
+    /// Creates an SRQ of `depth` requests, and its ring of buffers of `capacity` bytes.
     ///
-    /// Fails with `EOPNOTSUPP` if the device has no SRQs, and with `EINVAL` if `depth` is zero or
-    /// beyond its [`Capabilities`](super::Capabilities) or 2^20.
+    /// Fails with `EOPNOTSUPP` if the device has no SRQs, and with `EINVAL` if a size is zero or
+    /// `depth` is beyond its [`Capabilities`](super::Capabilities) or 2^20.
     pub fn new<H: EventHandler>(
         pd: &Arc<Pd>,
         depth: u32,
+        capacity: u32,
         handler: Arc<H>,
-    ) -> Result<(Arc<Self>, RecvQueue)> {
+    ) -> Result<(Arc<Self>, RecvRing<OnSrq>)> {
         let srq = Arc::new(Self::create(pd, depth, None, handler)?, GFP_KERNEL)?;
-        let queue = RecvQueue::new(Owner::Srq(srq.clone()))?;
-        Ok((srq, queue))
+        let ring = RecvRing::of_srq(srq.clone(), capacity)?;
+        Ok((srq, ring))
     }
 
     pub(super) fn create<H: EventHandler>(
@@ -186,7 +182,7 @@ impl Srq {
 impl Drop for Srq {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: The SRQ is ours, and its queue and every QP on it held a reference to `self`.
+        // SAFETY: The SRQ is ours, and its ring and every QP on it held a reference to `self`.
         let result = unsafe { bindings::ib_destroy_srq_user(self.raw, core::ptr::null_mut()) };
         if crate::warn_on!(result != 0) {
             // The device may still use all of this.

@@ -142,14 +142,8 @@ impl Qp<XrcInitiator, state::Reset> {
             send_cq: Some(send_cq.clone()),
             ..Parts::default()
         };
-        Self::create(
-            pd,
-            bindings::ib_qp_type_IB_QPT_XRC_INI,
-            0,
-            parts,
-            LIMITS,
-            handler,
-        )
+        let kind = bindings::ib_qp_type_IB_QPT_XRC_INI;
+        Self::create(pd, kind, 0, parts, LIMITS, handler)
     }
 
     /// Binds the QP to `port`.
@@ -190,14 +184,8 @@ impl Qp<XrcTarget, state::Reset> {
             domain: Some(domain.clone()),
             ..Parts::default()
         };
-        Self::create(
-            pd,
-            bindings::ib_qp_type_IB_QPT_XRC_TGT,
-            0,
-            parts,
-            LIMITS,
-            handler,
-        )
+        let kind = bindings::ib_qp_type_IB_QPT_XRC_TGT;
+        Self::create(pd, kind, 0, parts, LIMITS, handler)
     }
 
     /// Binds the QP to `port`. The peer gets no access to registered memory.

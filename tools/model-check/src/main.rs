@@ -130,13 +130,11 @@ const CHECKS: &[(&str, Method)] = &[
     ("fuzz-messages", Seeded(100, queues::messages)),
     ("fuzz-ring", Seeded(100, queues::ring)),
     (
-        "fuzz-send-completions",
-        Seeded(200, queues::send_completions),
+        "fuzz-kept-completions",
+        Seeded(10, queues::kept_completions),
     ),
-    (
-        "fuzz-recv-completions",
-        Seeded(30, queues::recv_completions),
-    ),
+    ("fuzz-close", Seeded(20, queues::close_too_early)),
+    ("fuzz-shared-ring", Seeded(30, queues::shared_ring)),
     ("part-pool", Seeded(300, parts::pool)),
     ("part-lanes", Seeded(100, parts::lanes)),
     ("part-table", Seeded(10, parts::table)),

@@ -10,7 +10,10 @@ use kernel::{
     bindings::ib_wc,
     ib::{
         self,
-        state::Reset,
+        state::{
+            Reset,
+            Rts, //
+        },
         Completion,
         Qp,
         Rc,
@@ -19,6 +22,7 @@ use kernel::{
     },
     model::{
         self,
+        Blame,
         Nic,
         Pages,
         Profile,
@@ -29,7 +33,7 @@ use kernel::{
 };
 use std::{
     collections::{
-        HashMap,
+        BTreeSet,
         VecDeque, //
     },
     iter, //
@@ -99,18 +103,36 @@ const RETRY: ib::Retry = ib::Retry {
     rnr_count: 0,
 };
 
-/// Makes a QP whose device is played by the test.
-fn new_qp(nic: &Nic, depth: usize) -> Result<(Qp<Rc, Reset>, Arc<ib::Cq>)> {
-    let deaf = Arc::new(Deaf, GFP_KERNEL)?;
-    let cq = ib::Cq::new(nic.device(), 1, 0, deaf.clone())?;
-    let limits = ib::QpLimits {
+fn limits(depth: usize) -> ib::QpLimits {
+    ib::QpLimits {
         send_depth: depth as u32,
         recv_depth: depth as u32,
         send_segments: 1,
         max_inline: 0,
-    };
-    let pd = ib::Pd::new(nic.device())?;
-    Ok((Qp::with_tail(&pd, &cq, &cq, limits, deaf)?, cq))
+    }
+}
+
+fn basics(nic: &Nic) -> Result<(Arc<ib::Pd>, Arc<ib::Cq>, Arc<Deaf>)> {
+    let deaf = Arc::new(Deaf, GFP_KERNEL)?;
+    let cq = ib::Cq::new(nic.device(), 1, 0, deaf.clone())?;
+    Ok((ib::Pd::new(nic.device())?, cq, deaf))
+}
+
+/// Makes a QP whose device is played by the test.
+fn new_qp(nic: &Nic, depth: usize) -> Result<(Qp<Rc, Reset>, Arc<ib::Cq>)> {
+    let (pd, cq, deaf) = basics(nic)?;
+    Ok((Qp::with_tail(&pd, &cq, &cq, limits(depth), deaf)?, cq))
+}
+
+/// A message's number, and how many requests it has.
+type Receipt = (usize, usize);
+type Sends = ib::MessageQueue<(), Receipt>;
+
+fn new_sends(nic: &Nic, depth: usize) -> Result<(Qp<Rc, Rts>, Sends, Arc<ib::Cq>)> {
+    let (qp, cq) = new_qp(nic, depth)?;
+    let (qp, _) = qp.init_ring(1, ib::Access::default(), 1, 0)?;
+    let (qp, queue) = qp.ready_to_receive(&PEER)?.ready_for_messages(0, RETRY)?;
+    Ok((qp, queue, cq))
 }
 
 fn pass_through(cq: &ib::Cq, entry: ib_wc) -> Completion {
@@ -120,38 +142,6 @@ fn pass_through(cq: &ib::Cq, entry: ib_wc) -> Completion {
     completion.unwrap()
 }
 
-struct Queues {
-    sends: ib::SendQueue<Rc>,
-    receives: ib::RecvQueue,
-    cq: Arc<ib::Cq>,
-}
-
-impl Queues {
-    fn new(nic: &Nic, depth: usize) -> Result<Self> {
-        let (qp, cq) = new_qp(nic, depth)?;
-        let (qp, receives) = qp.init(1, ib::Access::default())?;
-        let (_, sends) = qp.ready_to_receive(&PEER)?.ready_to_send(0, RETRY)?;
-        Ok(Self {
-            sends,
-            receives,
-            cq,
-        })
-    }
-
-    /// Passes `entry` through the CQ to the queue that it is decoded for.
-    fn complete(&mut self, entry: ib_wc) -> Result<(Status, Option<ib::RecvBuffer>), Unexpected> {
-        let (status, buffer) = match pass_through(&self.cq, entry) {
-            Completion::Send(sent) => (self.sends.complete(sent)?, None),
-            Completion::Recv(received) => {
-                let (buffer, status) = self.receives.complete(received)?;
-                (status, Some(buffer))
-            }
-        };
-        assert!(!Status::NAMES[status.index()].is_empty());
-        Ok((status, buffer))
-    }
-}
-
 /// Has the device refuse a chain part of the way, now and then.
 fn maybe_refuse(random: &Random, nic: &Nic, fault: model::Fault, staged: usize) -> Option<usize> {
     let taken = (staged != 0 && random.one_in(5)).then(|| random.below(staged))?;
@@ -159,150 +149,80 @@ fn maybe_refuse(random: &Random, nic: &Nic, fault: model::Fault, staged: usize) 
     Some(taken)
 }
 
-/// A send queue takes just the completions that three lists do, while its ids wrap.
-pub(crate) fn send_completions(random: Random) {
-    let (nic, depth) = (Nic::new(Profile::default()), random.within(1..=9) as usize);
-    let mut queues = Queues::new(&nic, depth).unwrap();
-    // A buffer is known by its length.
-    let new_buffer = |len| ib::SendBuffer::new(nic.device(), len).unwrap();
-
-    let advance = |queues: &mut Queues| {
-        queues.sends.stage_send(new_buffer(1), 1).ok().unwrap();
-        queues.sends.post().unwrap();
-        queues.complete(success(nic.take_sends(0)[0].id)).unwrap();
-        queues.sends.reclaim().unwrap();
-        queues.sends.completed()
-    };
-    let start = random.pick(&[1 << 28, 1 << 32, 1 << 40]) - random.below(40) as u64;
-    move_positions(&mut queues, advance, 4, start);
-    assert_eq!(queues.sends.completed(), start);
-
-    let (mut staged, mut posted, mut completed) =
-        (VecDeque::new(), VecDeque::new(), VecDeque::new());
-    let (mut seen, mut room) = (Vec::new(), depth);
-    for len in 1..400 {
-        match random.below(8) {
-            0 | 1 => {
-                let has_room = staged.len() + posted.len() + completed.len() < room;
-                assert_eq!(
-                    queues.sends.stage_send(new_buffer(len), 1).is_ok(),
-                    has_room
-                );
-                staged.extend(has_room.then_some(len));
-            }
-            2 => {
-                let refusal = maybe_refuse(&random, &nic, model::Fault::RefuseSend, staged.len());
-                assert_eq!(queues.sends.post().is_err(), refusal.is_some());
-                let taken = nic.take_sends(0);
-                assert_eq!(taken.len(), refusal.unwrap_or(staged.len()));
-                assert!(refusal.is_some() || taken.last().is_none_or(|last| last.signalled));
-                seen.extend(taken.iter().map(|request| request.id));
-                posted.extend(staged.drain(..taken.len()).zip(taken));
-            }
-            3 if random.one_in(3) => {
-                assert_eq!(queues.sends.unstage().map(|b| b.len()), staged.pop_back());
-            }
-            3 | 4 => assert_eq!(
-                queues.sends.reclaim().map(|b| b.len()),
-                completed.pop_front()
-            ),
-            _ => {
-                let due = posted
-                    .iter()
-                    .map(|(_, request)| request)
-                    .find(|r| r.signalled);
-                let due = due.filter(|_| !random.one_in(3));
-                let id = due.map_or_else(|| confuse(&random, &seen), |request| request.id);
-                let entry = entry(&random, id, random.bits() as u32);
-                let place = posted
-                    .iter()
-                    .position(|(_, r)| r.id == entry.__bindgen_anon_1.wr_id);
-                let skips = place.is_some_and(|n| posted.range(..n).any(|(_, r)| r.signalled));
-                let expected = match place {
-                    None => Err(Unexpected::Unknown),
-                    Some(_) if skips && entry.status == 0 => Err(Unexpected::OutOfOrder),
-                    Some(n) => {
-                        // The skipped completion may still come, so its id must never come again.
-                        room = if skips { 0 } else { room };
-                        completed.extend(posted.drain(..=n).map(|(len, _)| len));
-                        Ok(entry.status)
-                    }
-                };
-                assert_eq!(queues.complete(entry).map(|done| done.0.as_raw()), expected);
-            }
-        }
-    }
-    drop(queues);
-    nic.remove();
-}
-
-/// A receive queue gives a buffer back just when a map does, while its ids wrap.
-pub(crate) fn recv_completions(random: Random) {
+/// An SRQ's ring lends a buffer out just when a map does, while its ids wrap.
+pub(crate) fn shared_ring(random: Random) {
+    const CAPACITY: u32 = 8;
     let (nic, depth) = (Nic::new(Profile::default()), random.pick(&[1, 1, 2, 9]));
-    let mut queues = Queues::new(&nic, depth).unwrap();
-    let (mut staged, mut posted, mut seen) = (VecDeque::new(), HashMap::new(), Vec::new());
+    let (pd, cq, deaf) = basics(&nic).unwrap();
+    let (srq, mut ring) = ib::Srq::new(&pd, depth as u32, CAPACITY, deaf.clone()).unwrap();
+    let qp = Qp::with_srq(&pd, &cq, &cq, &srq, limits(1), deaf).unwrap();
+    let complete = |ring: &mut ib::RecvRing<ib::OnSrq>, entry| match pass_through(&cq, entry) {
+        Completion::Send(_) => Err(Unexpected::Unknown),
+        Completion::Recv(received) => ring.complete(received),
+    };
+    let (mut posted, mut lent, mut seen) = (BTreeSet::new(), Vec::new(), Vec::new());
 
-    // A buffer is known by its capacity.
-    for capacity in 1..8_000 {
+    for _ in 0..8_000 {
+        let idle = depth - posted.len() - lent.len();
+        assert_eq!((ring.idle(), ring.is_owed()), (idle, !posted.is_empty()));
         match random.below(7) {
-            0 | 1 => {
-                let buffer = ib::RecvBuffer::new(nic.device(), capacity).unwrap();
-                let has_room = staged.len() + posted.len() < depth;
-                assert_eq!(queues.receives.stage(buffer).is_ok(), has_room);
-                staged.extend(has_room.then_some(capacity));
+            0 | 1 if !lent.is_empty() => {
+                let buffer = lent.swap_remove(random.below(lent.len()));
+                assert!(ring.give_back(buffer).is_ok());
             }
-            2 if random.one_in(4) => {
-                assert_eq!(
-                    queues.receives.unstage().map(|b| b.capacity()),
-                    staged.pop_back()
-                );
-            }
-            2 | 3 => {
-                let refusal =
-                    maybe_refuse(&random, &nic, model::Fault::RefuseReceive, staged.len());
-                assert_eq!(queues.receives.post().is_err(), refusal.is_some());
+            0..=3 => {
+                let refusal = maybe_refuse(&random, &nic, model::Fault::RefuseReceive, idle);
+                // A chain that is refused as a whole may be refused in silence.
+                let is_silent = refusal == Some(0) && random.one_in(2);
+                (nic.blame).set(if is_silent {
+                    Blame::Nothing
+                } else {
+                    Blame::Request
+                });
+                assert_eq!(ring.post().ok(), refusal.is_none().then_some(idle));
                 let taken = nic.take_receives(0);
-                assert_eq!(taken.len(), refusal.unwrap_or(staged.len()));
+                assert_eq!(taken.len(), refusal.unwrap_or(idle));
                 for request in taken {
-                    // An entry has 256 ids, so a repeated completion is told from the next ones.
+                    // A receive has 256 ids, so a repeated completion is told from the next ones.
                     let lately = &seen[seen.len().saturating_sub(20)..];
                     assert!(!lately.contains(&request.id), "an id came again at once");
                     seen.push(request.id);
-                    assert_eq!(posted.insert(request.id, staged.pop_front().unwrap()), None);
+                    assert!(posted.insert(request.id));
                 }
             }
             _ => {
-                let live = posted.keys().min().filter(|_| random.one_in(3));
+                let live = posted.iter().nth(random.below(3 * depth));
                 let id = live.map_or_else(|| confuse(&random, &seen), |id| *id);
-                let room = posted.remove(&id);
-                let most = room.unwrap_or(0) as u32;
-                let entry = entry(&random, id, random.pick(&[0, 1, most, most + 1, u32::MAX]));
-
-                let expected = room
-                    .ok_or(Unexpected::Unknown)
-                    .map(|room| match entry.status {
-                        0 if entry.byte_len <= most => (0, room, entry.byte_len as usize),
-                        0 => (Status::LOCAL_LENGTH.as_raw(), room, 0),
-                        error => (error, room, 0),
-                    });
-                let outcome = queues.complete(entry).map(|(status, buffer)| {
-                    let buffer = buffer.expect("a receive was taken for a send");
-                    (status.as_raw(), buffer.capacity(), buffer.message().len())
+                let len = random.pick(&[0, 1, CAPACITY, CAPACITY + 1, u32::MAX]);
+                let entry = entry(&random, id, len);
+                let expected = match entry.status {
+                    _ if !posted.remove(&id) => Err(Unexpected::Unknown),
+                    0 if len <= CAPACITY => Ok((0, len as usize)),
+                    0 => Ok((Status::LOCAL_LENGTH.as_raw(), 0)),
+                    error => Ok((error, 0)),
+                };
+                let outcome = complete(&mut ring, entry).map(|(buffer, status)| {
+                    assert!(!Status::NAMES[status.index()].is_empty());
+                    (status.as_raw(), lent.push_mut(buffer).message().len())
                 });
                 assert_eq!(outcome, expected);
             }
         }
-        let queue = &queues.receives;
-        assert_eq!(
-            (queue.staged(), queue.outstanding()),
-            (staged.len(), posted.len())
-        );
     }
-    drop(queues);
+
+    // A device that blames no request of the chain is taken to hold all of it.
+    lent.drain(..)
+        .for_each(|it| ring.give_back(it).ok().unwrap());
+    let idle = ring.idle();
+    nic.blame.set(Blame::Stranger);
+    nic.plan(model::Fault::RefuseReceive, 0);
+    assert_eq!(ring.post().is_err(), idle != 0);
+    assert_eq!((ring.idle(), ring.is_owed()), (0, true));
+    drop((ring, qp, srq, cq, pd));
     nic.remove();
 }
 
-fn sealed(queue: &ib::MessageQueue<(), Receipt>, receipt: Receipt) -> ib::Outgoing<(), Receipt> {
+fn sealed(queue: &Sends, receipt: Receipt) -> ib::Outgoing<(), Receipt> {
     let mut message = queue.message(8, (), GFP_KERNEL).unwrap();
     let (source, target) = (
         Pages::new(&[0]).lend(0..1),
@@ -314,37 +234,92 @@ fn sealed(queue: &ib::MessageQueue<(), Receipt>, receipt: Receipt) -> ib::Outgoi
     message.seal(8, receipt)
 }
 
-/// A message's number, and how many requests it has.
-type Receipt = (usize, usize);
+/// Posts one message, and returns the completion of its last request.
+fn post_one(queue: &mut Sends, cq: &ib::Cq, receipt: Receipt) -> ib::SendCompletion {
+    let mut list = ib::MessageList::new();
+    list.push(sealed(queue, receipt));
+    assert_eq!(queue.post(&mut list, 0), Ok(receipt.1 as u32));
+    let id = Nic::get().take_sends(0).last().unwrap().id;
+    match pass_through(cq, success(id)) {
+        Completion::Send(sent) => sent,
+        Completion::Recv(_) => panic!("a send was taken for a receive"),
+    }
+}
 
-/// A message queue gives each receipt back once, when three lists do, while its ids wrap.
+/// A completion that its owner keeps frees no later message, however many have gone by.
+pub(crate) fn kept_completions(random: Random) {
+    let nic = Nic::new(Profile::default());
+    let (_, mut queue, cq) = new_sends(&nic, 8).unwrap();
+    let mut kept = Vec::new();
+    let advance = |queue: &mut Sends| {
+        kept.push(post_one(queue, &cq, (0, 1)));
+        let next = post_one(queue, &cq, (0, 1));
+        queue.complete(next).unwrap();
+        assert_eq!(iter::from_fn(|| queue.reclaim()).count(), 2);
+        2 * kept.len() as u32
+    };
+    let start = random.pick(&[1 << 26, 1 << 27, 1 << 28]) - random.within(0..=2);
+    move_positions(&mut queue, advance, 3, start);
+
+    let due: Vec<_> = (0..8).map(|n| post_one(&mut queue, &cq, (n, 1))).collect();
+    for completion in kept {
+        let outcome = queue.complete(completion);
+        assert!(outcome.is_err(), "a kept completion passed for a new one");
+    }
+    for (number, completion) in due.into_iter().enumerate() {
+        assert!(queue.reclaim().is_none() && queue.owns(&completion));
+        queue.complete(completion).unwrap();
+        assert_eq!(queue.reclaim().unwrap().finish().1, (number, 1));
+    }
+    drop((queue, cq));
+    nic.remove();
+}
+
+/// If the QP outlives a close, each receipt comes back, and the device keeps what it may read.
+pub(crate) fn close_too_early(random: Random) {
+    let nic = Nic::new(Profile::default());
+    let (qp, mut queue, cq) = new_sends(&nic, 20).unwrap();
+    let (done, all) = (random.below(3), random.within(3..=6) as usize);
+    let receipts: Vec<_> = (0..all).map(|n| (n, 1 + random.below(3))).collect();
+    for &receipt in &receipts[..done] {
+        let completion = post_one(&mut queue, &cq, receipt);
+        queue.complete(completion).unwrap();
+    }
+    let mut list = ib::MessageList::new();
+    (receipts[done..].iter()).for_each(|&receipt| list.push(sealed(&queue, receipt)));
+    queue.post(&mut list, 0).unwrap();
+
+    let mut left = queue.close();
+    for &expected in &receipts {
+        let (mut message, receipt) = left.pop().expect("a receipt is lost").finish();
+        let len = if receipt.0 < done { 8 } else { 0 };
+        assert_eq!((receipt, message.bytes().len()), (expected, len));
+    }
+    drop((qp, cq));
+    // Each request has a mapping, and each message with writes a page.
+    let mappings = receipts[done..].iter().map(|receipt| receipt.1).sum();
+    let pages = receipts[done..].iter().filter(|it| it.1 > 1).count();
+    assert_eq!(nic.remove_leaking(), (mappings, pages));
+}
+
+/// A message queue gives each receipt back once, when three lists do, while it takes new ids.
 pub(crate) fn messages(random: Random) {
     let (nic, depth) = (Nic::new(Profile::default()), random.within(3..=12) as usize);
-    let (qp, cq) = new_qp(&nic, depth).unwrap();
-    let (qp, _) = qp.init(1, ib::Access::default()).unwrap();
-    let qp = qp.ready_to_receive(&PEER).unwrap();
-    let (_, mut queue) = qp.ready_for_messages(0, RETRY).unwrap();
-    let complete = |queue: &mut ib::MessageQueue<_, _>, entry| match pass_through(&cq, entry) {
+    let (_, mut queue, cq) = new_sends(&nic, depth).unwrap();
+    let complete = |queue: &mut Sends, entry| match pass_through(&cq, entry) {
         Completion::Send(sent) => queue.complete(sent).map(Status::as_raw),
         Completion::Recv(_) => Err(Unexpected::Unknown),
     };
 
     let (mut list, mut count) = (ib::MessageList::new(), 0);
-    let advance = |queue: &mut _| {
-        list.push(sealed(queue, (0, 1)));
-        queue.post(&mut list, 0).unwrap();
-        complete(queue, success(nic.take_sends(0)[0].id)).unwrap();
+    let advance = |queue: &mut Sends| {
+        let completion = post_one(queue, &cq, (0, 1));
+        queue.complete(completion).unwrap();
         queue.reclaim().unwrap();
         count += 1;
         count
     };
-    let start = random.pick(&[1 << 27, 1 << 31, 0u32]);
-    move_positions(
-        &mut queue,
-        advance,
-        3,
-        start.wrapping_sub(random.within(1..=40)),
-    );
+    move_positions(&mut queue, advance, 3, (1 << 26) - random.within(1..=40));
 
     // Each with the ids of its requests.
     let mut posted = VecDeque::<(Receipt, Vec<u64>)>::new();

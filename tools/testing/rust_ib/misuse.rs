@@ -24,56 +24,84 @@ use kernel::{
     sync::Arc, //
 };
 
-pub fn send_after_rts(qp: Qp<Rc, Init>, peer: &Peer, retry: Retry, buffer: SendBuffer) -> Result {
-    // E0599: no method named `ready_to_send`
+type Sends<T = Rc> = MessageQueue<(), (), T>;
+type List<T = Rc> = MessageList<(), (), T>;
+
+pub fn send_after_rts(qp: Qp<Rc, Init>, peer: &Peer, retry: Retry, list: &mut List) -> Result<u32> {
+    // E0599: no method named `ready_for_messages`
     #[cfg(misuse = "rts_before_rtr")]
-    qp.ready_to_send(0, retry);
+    qp.ready_for_messages::<(), ()>(0, retry);
     let qp = qp.ready_to_receive(peer)?;
-    // E0599: no method named `stage_send`
+    // E0599: no method named `post`
     #[cfg(misuse = "send_before_rts")]
-    qp.stage_send(buffer, 1);
-    let (_, mut sends) = qp.ready_to_send(0, retry)?;
+    qp.post(list, 0);
+    let (_, mut sends) = qp.ready_for_messages(0, retry)?;
     // E0382: use of moved value: `qp`
     #[cfg(misuse = "second_send_queue")]
-    qp.ready_to_send(0, retry);
-    Ok(sends.stage_send(buffer, 1)?)
+    qp.ready_for_messages::<(), ()>(0, retry);
+    sends.post(list, 0)
 }
 
-pub fn datagram_after_rts(qp: Qp<Ud, Init>, datagram: Datagram, write: Write) -> Result {
-    // E0599: no method named `ready_to_send`
+pub fn datagram(qp: Qp<Ud, Init>, to: Destination, from: &Fragment, at: RemoteAddress) -> Result {
+    // E0599: no method named `ready_for_messages`
     #[cfg(misuse = "datagram_before_rts")]
-    qp.ready_to_send();
-    let (_, mut sends) = qp.ready_to_receive()?.ready_to_send()?;
-    // E0599: no method named `stage_write`
+    qp.ready_for_messages::<(), ()>();
+    let (_, sends): (_, Sends<Ud>) = qp.ready_to_receive()?.ready_for_messages()?;
+    let mut message = sends.message(1, (), GFP_KERNEL)?;
+    // E0599: no method named `add_write`
     #[cfg(misuse = "write_on_ud")]
-    sends.stage_write(write);
-    sends.stage(datagram)?;
-    // E0382: use of moved value: `datagram.to.address`
+    message.add_write(from, 0..1, at);
+    // E0599: no method named `seal`
+    #[cfg(misuse = "datagram_without_address")]
+    message.seal(1, ());
+    let sealed = sends.seal_datagram(message, 1, &to, ())?;
+    // E0382: borrow of moved value: `message`
     #[cfg(misuse = "free_posted_address")]
-    drop(datagram.to.address);
+    message.take_address();
+    // E0308: mismatched types
+    #[cfg(misuse = "datagram_on_rc")]
+    List::<Rc>::new().push(sealed);
     Ok(())
 }
 
-pub fn xrc(qp: Qp<XrcInitiator, Rtr>, retry: Retry, buffer: SendBuffer) -> Result {
+/// A dropped queue leaves its receipts to the QP, so they may borrow nothing.
+pub fn borrow(sends: MessageQueue<(), &'static u8>, byte: &u8) {
+    // E0521: borrowed data escapes
+    #[cfg(misuse = "borrowed_receipt")]
+    lend(sends, byte);
+}
+
+pub fn lend<'a>(sends: MessageQueue<(), &'a u8>, byte: &'a u8) {}
+
+pub fn xrc(qp: Qp<XrcInitiator, Rtr>, retry: Retry, list: &mut List) -> Result {
+    // E0599: no method named `ready_for_messages`
+    #[cfg(misuse = "messages_on_xrc")]
+    qp.ready_for_messages::<(), ()>(0, retry);
     let ready = qp.ready_to_send(0, retry)?;
-    // E0599: no method named `stage_send`
+    // E0599: no method named `post`
     #[cfg(misuse = "send_on_xrc")]
-    ready.stage_send(buffer, 1);
+    ready.post(list, 0);
     // E0308: mismatched types
     #[cfg(misuse = "send_queue_of_xrc")]
     let (_, sends) = ready;
     ready.fail().map(drop)
 }
 
-pub fn receive(qp: Qp<Rc, Reset, OnSrq>, pool: &mut RecvQueue, buffer: RecvBuffer) -> Result {
+pub fn receive(qp: Qp<Rc, Reset, OnSrq>, pool: &mut RecvRing<OnSrq>) -> Result<usize> {
+    // E0599: no method named `init_ring`
+    #[cfg(misuse = "ring_beside_srq")]
+    qp.init_ring(1, Access::empty(), 1, 0);
     let bound = qp.init(1, Access::empty())?;
     // E0308: mismatched types
     #[cfg(misuse = "recv_queue_beside_srq")]
     let (_, receives) = bound;
-    // E0599: no method named `stage`
+    // E0599: no method named `post`
     #[cfg(misuse = "receive_on_qp_with_srq")]
-    bound.stage(buffer);
-    Ok(pool.stage(buffer)?)
+    bound.post();
+    // E0599: no method named `read_tail`
+    #[cfg(misuse = "tail_of_srq")]
+    pool.read_tail(&mut []);
+    pool.post()
 }
 
 pub fn drain(shared: Qp<Rc, Rts, OnSrq>, own: Qp<Rc, Failed>) -> Result {
@@ -99,7 +127,7 @@ pub fn free(pd: Arc<Pd>, cq: Arc<Cq>, limits: QpLimits, events: Arc<impl EventHa
     #[cfg(misuse = "free_raw_pd_in_use")]
     kernel::bindings::ib_dealloc_pd_user(pd.as_raw(), core::ptr::null_mut());
     drop((pd, cq));
-    qp.init(1, Access::empty()).map(drop)
+    qp.init_ring(1, Access::empty(), 1, 0).map(drop)
 }
 
 /// A provider stands where hardware does, and only `unsafe` lets it do what hardware can.
@@ -121,38 +149,40 @@ pub fn provider<P: provider::Provider>(
     out.push_stray()
 }
 
-pub fn send_buffer(sends: &mut SendQueue<Rc>, mut buffer: SendBuffer) -> Result {
-    buffer.fill(1);
-    sends.stage_send(buffer, 1)?;
-    // E0382: borrow of moved value: `buffer`
+pub fn send_buffer(mut message: Message<(), ()>, list: &mut List) {
+    message.bytes().fill(1);
+    list.push(message.seal(1, ()));
+    // E0382: borrow of moved value: `message`
     #[cfg(misuse = "write_posted_buffer")]
-    buffer.fill(2);
-    // E0382: use of moved value: `buffer`
+    message.bytes().fill(2);
+    // E0382: use of moved value: `message`
     #[cfg(misuse = "free_posted_buffer")]
-    drop(buffer);
-    sends.post()
+    drop(message);
 }
 
-pub fn recv_buffer(receives: &mut RecvQueue, completion: RecvCompletion) -> Result<bool> {
+pub fn recv_buffer(receives: &mut RecvRing<OnSrq>, completion: RecvCompletion) -> Result<bool> {
     let (buffer, _) = receives.complete(completion)?;
     // E0382: use of moved value: `completion`
     #[cfg(misuse = "complete_twice")]
     receives.complete(completion);
     let empty = buffer.message().is_empty();
-    receives.stage(buffer)?;
+    receives.give_back(buffer)?;
     // E0382: borrow of moved value: `buffer`
     #[cfg(misuse = "read_posted_buffer")]
     buffer.message();
     Ok(empty)
 }
 
-pub fn region(sends: &mut SendQueue<Rc>, mut region: Region) -> Result {
+pub fn region(sends: &Sends, mut message: Message<(), ()>, mut region: Region) -> Result {
     region.read(0, &mut [0])?;
-    sends.stage_region(region)?;
+    let _sealed = sends.seal_region(message, region, ())?;
     // E0382: use of moved value: `region`
     #[cfg(misuse = "free_posted_region")]
     drop(region);
-    sends.post()
+    // E0382: borrow of moved value: `message`
+    #[cfg(misuse = "take_posted_region")]
+    message.take_region();
+    Ok(())
 }
 
 /// It is not `Clone`, so whoever gets it back is the only one.

@@ -3,9 +3,13 @@
 //! UD QPs.
 
 use crate::fixture::{
+    are,
     is_message,
+    message,
     Cqs,
     Fixture,
+    List,
+    Sends,
     DEPTH,
     LIMITS,
     MTU, //
@@ -13,7 +17,8 @@ use crate::fixture::{
 use kernel::{
     ib::{
         self,
-        Qp, //
+        Qp,
+        Ud, //
     },
     prelude::*, //
 };
@@ -21,8 +26,9 @@ use kernel::{
 const QUEUE_KEY: u32 = 0x5ec;
 
 pub(crate) struct Socket {
-    sends: ib::DatagramQueue,
-    receives: ib::RecvQueue,
+    sends: Sends<Ud>,
+    waiting: List<Ud>,
+    receives: ib::RecvRing,
     cqs: Cqs,
     here: ib::Destination,
 }
@@ -31,9 +37,10 @@ impl Socket {
     pub(crate) fn new(t: &Fixture) -> Result<Self> {
         let cqs = t.cqs()?;
         let qp = Qp::datagram(&t.pd, &cqs.send, &cqs.recv, 1, LIMITS, t.events.clone())?;
-        let (qp, mut receives) = qp.init(QUEUE_KEY)?;
-        t.post_receives(&mut receives, DEPTH)?;
-        let (qp, sends) = qp.ready_to_receive()?.ready_to_send()?;
+        check!(qp.limits().max_inline == 0);
+        let (qp, mut receives) = qp.init_ring(QUEUE_KEY, MTU.bytes() as u32)?;
+        receives.post()?;
+        let (qp, sends) = qp.ready_to_receive()?.ready_for_messages()?;
         let here = ib::Destination {
             address: ib::AddressHandle::new(&t.pd, &t.path())?,
             qp_number: qp.number(),
@@ -41,30 +48,29 @@ impl Socket {
         };
         Ok(Self {
             sends,
+            waiting: List::new(),
             receives,
             cqs,
             here,
         })
     }
 
-    fn stage(&mut self, t: &Fixture, len: usize, to: &ib::Destination) -> Result {
-        let (buffer, to) = (t.message(len)?, to.clone());
-        Ok(self.sends.stage(ib::Datagram { buffer, len, to })?)
-    }
-
-    fn expect_sent(&mut self, len: usize) -> Result {
-        let completion = self.cqs.sent()?;
-        check!(self.sends.owns(&completion));
-        let (datagram, status) = self.sends.complete(completion)?;
-        check!(status.is_success() && datagram.len == len);
+    fn queue(&mut self, len: usize, to: &ib::Destination) -> Result {
+        let message = message(&self.sends, len)?;
+        (self.waiting).push(self.sends.seal_datagram(message, len, to, len)?);
         Ok(())
     }
 
-    fn expect(&mut self, len: usize, from: &Self) -> Result {
+    fn post(&mut self) -> Result<u32> {
+        self.sends.post(&mut self.waiting, 0)
+    }
+
+    fn expect(&mut self, len: usize, from: u32) -> Result {
         let completion = self.cqs.received()?;
-        check!(completion.source_qp() == Some(from.here.qp_number));
-        let (buffer, status) = self.receives.complete(completion)?;
-        check!(status.is_success() && is_message(buffer.datagram(), len));
+        check!(completion.source_qp() == Some(from));
+        self.receives.complete(completion)?;
+        let arrival = self.receives.take().ok_or(EBADE)?;
+        check!(arrival.is_ok_and(|it| is_message(it.datagram(), len)));
         Ok(())
     }
 }
@@ -75,56 +81,60 @@ pub(crate) fn exchange(t: &Fixture) -> Result {
         queue_key: QUEUE_KEY + 1,
         ..b.here.clone()
     };
-    // Only the queue has this one once the requests are staged.
+    // Only the messages have this one once they are sealed.
     let to = ib::Destination {
         address: ib::AddressHandle::new(&t.pd, &t.path())?,
         ..b.here.clone()
     };
     let lengths = [1, 2, MTU.bytes()];
-    a.stage(t, 7, &wrong_key)?;
-    lengths.iter().try_for_each(|&len| a.stage(t, len, &to))?;
+    a.queue(7, &wrong_key)?;
+    lengths.iter().try_for_each(|&len| a.queue(len, &to))?;
     drop(to);
-    a.sends.post()?;
-    check!((a.sends.counts().requests, a.sends.counts().doorbells) == (4, 1));
+    check!(a.post()? == 4);
 
-    a.expect_sent(7)?;
-    for len in lengths {
-        a.expect_sent(len)?;
-        b.expect(len, &a)?;
+    while a.sends.is_owed() {
+        let completion = a.cqs.sent()?;
+        check!(a.sends.owns(&completion) && a.sends.complete(completion)?.is_success());
     }
-    check!(a.sends.outstanding() == 0);
+    let (mut first, receipt) = a.sends.reclaim().ok_or(EBADE)?.finish();
+    check!(receipt == 7 && first.take_address().is_some() && first.take_address().is_none());
+    for len in lengths {
+        check!(a.sends.reclaim().is_some_and(|sent| sent.finish().1 == len));
+        b.expect(len, a.here.qp_number)?;
+    }
 
     // The QP outlives its send queue, and keeps the buffer and the address.
-    b.stage(t, 100, &a.here)?;
-    b.sends.post()?;
+    b.queue(100, &a.here)?;
+    b.post()?;
     let source = b.here.qp_number;
     drop((b.sends, b.here));
-    let completion = a.cqs.received()?;
-    check!(completion.source_qp() == Some(source));
-    check!(is_message(
-        a.receives.complete(completion)?.0.datagram(),
-        100
-    ));
-    Ok(())
+    a.expect(100, source)
 }
 
 pub(crate) fn rejects(t: &Fixture) -> Result {
     let (mut a, foreign) = (Socket::new(t)?, t.foreign()?);
     let here = a.here.clone();
-    check_fails!(a.stage(t, 0, &here), EMSGSIZE);
-    check_fails!(a.stage(t, MTU.bytes() + 1, &here), EMSGSIZE);
-    check_fails!(a.stage(&foreign, 1, &here), EXDEV);
+    check_fails!(a.queue(0, &here), EMSGSIZE);
+    check_fails!(a.queue(MTU.bytes() + 1, &here), EMSGSIZE);
+    check_fails!(
+        a.sends.seal_datagram(message(&a.sends, 1)?, 3, &here, 3),
+        EMSGSIZE
+    );
     for other in [&foreign, &t.sibling()?] {
-        let mut to = here.clone();
-        to.address = ib::AddressHandle::new(&other.pd, &other.path())?;
-        check_fails!(a.stage(t, 1, &to), EXDEV);
+        let theirs = Socket::new(other)?;
+        check_fails!(a.queue(1, &theirs.here), EXDEV);
+        check_fails!(
+            a.sends
+                .seal_datagram(message(&theirs.sends, 1)?, 1, &here, 1),
+            EXDEV
+        );
     }
     let mut to = here.clone();
     to.qp_number = 1 << 24;
-    check_fails!(a.stage(t, 1, &to), EINVAL);
+    check_fails!(a.queue(1, &to), EINVAL);
 
-    (0..DEPTH).try_for_each(|_| a.stage(t, 1, &here))?;
-    check_fails!(a.stage(t, 1, &here), ENOSPC);
+    (0..=DEPTH).try_for_each(|_| a.queue(1, &here))?;
+    check!(a.post()? == DEPTH && !a.waiting.is_empty());
 
     let (mut path, cq) = (t.path(), &a.cqs.send);
     path.source_gid_index = u8::MAX;
@@ -141,15 +151,10 @@ pub(crate) fn rejects(t: &Fixture) -> Result {
 /// The device must refuse the second send request.
 pub(crate) fn refused(t: &Fixture) -> Result {
     let (mut a, mut b) = (Socket::new(t)?, Socket::new(t)?);
-    [1, 2, 3]
-        .iter()
-        .try_for_each(|&len| a.stage(t, len, &b.here))?;
-    check_fails!(a.sends.post(), ENOMEM);
-    check!(a.sends.outstanding() == 1 && a.sends.unstage().is_some_and(|last| last.len == 3));
-    a.sends.post()?;
-    for len in [1, 2] {
-        a.expect_sent(len)?;
-        b.expect(len, &a)?;
-    }
+    (1..=3).try_for_each(|len| a.queue(len, &b.here))?;
+    check_fails!(a.post(), ENOMEM);
+    b.expect(1, a.here.qp_number)?;
+    drop(a.receives);
+    check!(are(a.sends.close(), &[1, 2, 3]) && Cqs::poll(&b.cqs.recv)?.is_none());
     Ok(())
 }

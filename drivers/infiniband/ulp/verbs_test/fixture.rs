@@ -41,6 +41,13 @@ pub(crate) const RETRY: ib::Retry = ib::Retry {
     rnr_count: 7,
 };
 
+/// A message's receipt is its length.
+pub(crate) type Sends<T = Rc> = ib::MessageQueue<(), usize, T>;
+pub(crate) type Message<T = Rc> = ib::Message<(), usize, T>;
+pub(crate) type Sealed<T = Rc> = ib::Outgoing<(), usize, T>;
+pub(crate) type List<T = Rc> = ib::MessageList<(), usize, T>;
+pub(crate) type Pool = ib::RecvRing<ib::OnSrq>;
+
 /// Waits until `attempt` gives something.
 pub(crate) fn wait_for<T>(attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let (pause, limit) = (Delta::from_millis(1), Delta::from_secs(20));
@@ -63,6 +70,19 @@ pub(crate) fn pattern(len: usize) -> impl Iterator<Item = u8> {
 
 pub(crate) fn is_message(bytes: &[u8], len: usize) -> bool {
     bytes.iter().copied().eq(pattern(len))
+}
+
+/// Returns a buffer that starts with the message of `len` bytes, and has one byte more.
+pub(crate) fn message<T>(queue: &Sends<T>, len: usize) -> Result<Message<T>> {
+    let mut message = queue.message(len + 1, (), GFP_KERNEL)?;
+    (message.bytes().iter_mut().zip(pattern(len))).for_each(|(to, byte)| *to = byte);
+    Ok(message)
+}
+
+/// Empties `messages`, and returns whether they had these receipts.
+pub(crate) fn are<T>(mut messages: List<T>, lengths: &[usize]) -> bool {
+    let receipts = core::iter::from_fn(|| Some(messages.pop()?.finish().1));
+    receipts.eq(lengths.iter().copied())
 }
 
 /// The CQs of one QP.
@@ -90,9 +110,24 @@ impl Cqs {
         }
     }
 
+    /// Waits for the next thing to arrive.
+    pub(crate) fn take<'a>(
+        &self,
+        ring: &'a mut ib::RecvRing,
+    ) -> Result<Result<ib::Arrival<'a>, Status>> {
+        ring.complete(self.received()?)?;
+        ring.take().ok_or(EBADE)
+    }
+
     /// Checks that the next thing to arrive is the message of `len` bytes.
-    pub(crate) fn expect(&self, queue: &mut ib::RecvQueue, len: usize) -> Result<ib::RecvBuffer> {
-        let (buffer, status) = queue.complete(self.received()?)?;
+    pub(crate) fn expect(&self, ring: &mut ib::RecvRing, len: usize) -> Result {
+        check!((self.take(ring)?).is_ok_and(|it| it.len == len && is_message(it.head, len)));
+        Ok(())
+    }
+
+    /// The same for a QP on an SRQ.
+    pub(crate) fn expect_lent(&self, pool: &mut Pool, len: usize) -> Result<ib::RecvBuffer> {
+        let (buffer, status) = pool.complete(self.received()?)?;
         check!(status.is_success() && is_message(buffer.message(), len));
         Ok(buffer)
     }
@@ -101,23 +136,55 @@ impl Cqs {
 /// One end of an RC connection.
 pub(crate) struct End<R = ib::NoSrq> {
     pub(crate) qp: Qp<Rc, state::Rts, R>,
-    pub(crate) sends: ib::SendQueue<Rc>,
+    pub(crate) sends: Sends,
+    pub(crate) waiting: List,
     pub(crate) cqs: Cqs,
 }
 
 impl<R> End<R> {
-    /// Posts what is staged, and waits for its completion.
+    /// Adds messages of these lengths to those that wait.
+    pub(crate) fn queue(&mut self, lengths: &[usize]) -> Result {
+        for &len in lengths {
+            self.waiting.push(message(&self.sends, len)?.seal(len, len));
+        }
+        Ok(())
+    }
+
+    /// Posts those that fit, and returns how many requests they have.
+    pub(crate) fn post(&mut self) -> Result<u32> {
+        self.sends.post(&mut self.waiting, 0)
+    }
+
+    /// Posts those that fit, and waits for their completion.
     pub(crate) fn finish(&mut self) -> Result<Status> {
-        self.sends.post()?;
+        self.post()?;
         Ok(self.sends.complete(self.cqs.sent()?)?)
+    }
+
+    /// Posts one message, and waits until it is back.
+    pub(crate) fn carry_out(&mut self, sealed: Sealed) -> Result<(Message, Status)> {
+        self.waiting.push(sealed);
+        let status = self.finish()?;
+        Ok((self.sends.reclaim().ok_or(EBADE)?.finish().0, status))
+    }
+
+    /// Sends the message of `len` bytes, and waits until the peer has it.
+    pub(crate) fn send(&mut self, len: usize) -> Result {
+        self.queue(&[len])?;
+        check!(self.finish()?.is_success());
+        check!(self
+            .sends
+            .reclaim()
+            .is_some_and(|sent| sent.finish().1 == len));
+        Ok(())
     }
 }
 
-/// A connection, and the receive queue of its second end.
+/// A connection, and the ring of its second end, of which nothing is posted yet.
 pub(crate) struct Pair {
     pub(crate) from: End,
     pub(crate) to: End,
-    pub(crate) receives: ib::RecvQueue,
+    pub(crate) receives: ib::RecvRing,
 }
 
 pub(crate) struct Fixture {
@@ -188,8 +255,8 @@ impl Fixture {
         })
     }
 
-    pub(crate) fn srq(&self, depth: u32) -> Result<(Arc<ib::Srq>, ib::RecvQueue)> {
-        ib::Srq::new(&self.pd, depth, self.events.clone())
+    pub(crate) fn srq(&self, depth: u32) -> Result<(Arc<ib::Srq>, Pool)> {
+        ib::Srq::new(&self.pd, depth, CAPACITY as u32, self.events.clone())
     }
 
     pub(crate) fn qp(&self, cqs: &Cqs, limits: ib::QpLimits) -> Result<Qp<Rc, state::Reset>> {
@@ -214,18 +281,33 @@ impl Fixture {
     fn connect<R>(&self, qp: Qp<Rc, state::Init, R>, cqs: Cqs, peer: u32) -> Result<End<R>> {
         let (qp, sends) = qp
             .ready_to_receive(&self.peer(peer))?
-            .ready_to_send(0, RETRY)?;
-        Ok(End { qp, sends, cqs })
+            .ready_for_messages(0, RETRY)?;
+        let waiting = List::new();
+        Ok(End {
+            qp,
+            sends,
+            waiting,
+            cqs,
+        })
     }
 
     pub(crate) fn pair(&self) -> Result<Pair> {
-        self.pair_into(self.cqs()?)
+        self.pair_into(self.cqs()?, CAPACITY as u32, 0)
     }
 
-    pub(crate) fn pair_into(&self, to_cqs: Cqs) -> Result<Pair> {
+    /// The second end has these CQs, and a ring with these sizes.
+    pub(crate) fn pair_into(&self, to_cqs: Cqs, head: u32, tail: u32) -> Result<Pair> {
         let (access, from_cqs) = (ib::Right::LocalWrite | ib::Right::RemoteWrite, self.cqs()?);
-        let (from, _) = self.qp(&from_cqs, LIMITS)?.init(1, access)?;
-        let (to, receives) = self.qp(&to_cqs, LIMITS)?.init(1, access)?;
+        let (from, _) = self.qp(&from_cqs, LIMITS)?.init_ring(1, access, 1, 0)?;
+        let create = if tail == 0 { Qp::new } else { Qp::with_tail };
+        let to = create(
+            &self.pd,
+            &to_cqs.send,
+            &to_cqs.recv,
+            LIMITS,
+            self.events.clone(),
+        )?;
+        let (to, receives) = to.init_ring(1, access, head, tail)?;
         let from_number = from.number();
         Ok(Pair {
             from: self.connect(from, from_cqs, to.number())?,
@@ -240,43 +322,5 @@ impl Fixture {
         let b = self.qp_on(&b_cqs, srq)?.init(1, ib::Access::empty())?;
         let (to_a, to_b) = (a.number(), b.number());
         Ok([self.connect(a, a_cqs, to_b)?, self.connect(b, b_cqs, to_a)?])
-    }
-
-    /// Returns a buffer that starts with the message of `len` bytes, and has one byte more.
-    pub(crate) fn message(&self, len: usize) -> Result<ib::SendBuffer> {
-        let mut buffer = ib::SendBuffer::new(self.device(), len + 1)?;
-        buffer
-            .iter_mut()
-            .zip(pattern(len))
-            .for_each(|(to, byte)| *to = byte);
-        Ok(buffer)
-    }
-
-    pub(crate) fn room(&self) -> Result<ib::RecvBuffer> {
-        ib::RecvBuffer::new(self.device(), CAPACITY)
-    }
-
-    pub(crate) fn stage_receives(&self, queue: &mut ib::RecvQueue, count: u32) -> Result {
-        (0..count).try_for_each(|_| Ok(queue.stage(self.room()?)?))
-    }
-
-    pub(crate) fn post_receives(&self, queue: &mut ib::RecvQueue, count: u32) -> Result {
-        self.stage_receives(queue, count)?;
-        queue.post()
-    }
-
-    pub(crate) fn stage(&self, queue: &mut ib::SendQueue<Rc>, len: usize) -> Result {
-        Ok(queue.stage_send(self.message(len)?, len)?)
-    }
-
-    /// Sends the message of `len` bytes, and waits until the peer has it.
-    pub(crate) fn send<R>(&self, from: &mut End<R>, len: usize) -> Result {
-        self.stage(&mut from.sends, len)?;
-        check!(from.finish()?.is_success());
-        check!(from
-            .sends
-            .reclaim()
-            .is_some_and(|buffer| buffer.len() == len + 1));
-        Ok(())
     }
 }

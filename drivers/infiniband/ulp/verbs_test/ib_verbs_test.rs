@@ -36,7 +36,8 @@ mod shared;
 
 use fixture::{
     End,
-    Fixture, //
+    Fixture,
+    Pool, //
 };
 use kernel::{
     debugfs,
@@ -75,10 +76,12 @@ const TESTS: &[(&CStr, Test)] = &[
     (c"messages", queues::messages),
     (c"full_queues", queues::full_queues),
     (c"long_message", queues::long_message),
+    (c"tail", queues::tail),
     (c"strays", queues::strays),
     (c"flush", queues::flush),
+    (c"close", queues::close),
     (c"dropped_queues", queues::dropped_queues),
-    (c"foreign_buffers", queues::foreign_buffers),
+    (c"foreign_messages", queues::foreign_messages),
     (c"refused_send", queues::refused_send),
     (c"refused_receive", queues::refused_receive),
     (c"srq_limits", shared::limits),
@@ -91,6 +94,7 @@ const TESTS: &[(&CStr, Test)] = &[
     (c"datagram_rejects", datagram::rejects),
     (c"datagram_refused", datagram::refused),
     (c"region_write", region::write),
+    (c"region_chain", region::chain),
     (c"region_rejects", region::rejects),
     (c"region_bounds", region::bounds),
     (c"region_revoked", region::revoked),
@@ -110,7 +114,7 @@ struct Bench {
     /// Has the events of the device, and of the `watched` objects.
     events: Arc<Recorder>,
     #[pin]
-    watched: Mutex<Option<([End<ib::OnSrq>; 2], ib::RecvQueue)>>,
+    watched: Mutex<Option<([End<ib::OnSrq>; 2], Pool)>>,
     devices: Arc<Devices>,
     device: ARef<ib::Device>,
 }
@@ -135,7 +139,7 @@ impl Bench {
     fn watch(&self) -> Result {
         let fixture = self.fixture(self.events.clone())?;
         let (srq, mut receives) = fixture.srq(2)?;
-        fixture.post_receives(&mut receives, 2)?;
+        receives.post()?;
         *self.watched.lock() = Some((fixture.pair_on(&srq)?, receives));
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! Creating objects, and taking QPs through their states.
 
 use crate::fixture::{
+    message,
     settle,
     wait_until,
     Cqs,
@@ -45,10 +46,6 @@ pub(crate) fn cq_limits(t: &Fixture) -> Result {
     check_fails!(t.cq(most.max_cq_entries + 1, 0), EINVAL);
     check_fails!(t.cq(1, most.completion_vectors), EINVAL);
     t.cq(1, most.completion_vectors - 1)?;
-
-    check_fails!(ib::SendBuffer::new(t.device(), 0), EINVAL);
-    check_fails!(ib::RecvBuffer::new(t.device(), usize::MAX), EINVAL);
-    check_fails!(ib::RecvBuffer::new(t.device(), 1 << 30), ENOMEM);
     Ok(())
 }
 
@@ -74,17 +71,32 @@ pub(crate) fn qp_limits(t: &Fixture) -> Result {
         check_fails!(t.qp(&cqs, limits), EINVAL);
     }
     check!((LIMITS.max_inline..=256).contains(&t.qp(&cqs, LIMITS)?.limits().max_inline));
+
+    let ring = |head, tail| {
+        t.qp(&cqs, LIMITS)?
+            .init_ring(1, ib::Access::empty(), head, tail)
+    };
+    check_fails!(ring(0, 0), EINVAL);
+    check_fails!(ring(1, 1), EINVAL);
+    check_fails!(ring(u32::MAX, 0), EINVAL);
+    check_fails!(ring(1 << 30, 0), ENOMEM);
+    let sends = t.pair()?.from.sends;
+    check_fails!(sends.message(0, (), GFP_KERNEL), EINVAL);
+    check_fails!(
+        sends.message_with_scratch(1, usize::MAX, (), GFP_KERNEL),
+        EINVAL
+    );
     Ok(())
 }
 
 pub(crate) fn transitions(t: &Fixture) -> Result {
     let (cqs, none) = (t.cqs()?, ib::Access::empty());
     check_fails!(t.qp(&cqs, LIMITS)?.fail(), EINVAL);
-    check_fails!(t.qp(&cqs, LIMITS)?.init(0, none), EINVAL);
-    check_fails!(t.qp(&cqs, LIMITS)?.init(2, none), EINVAL);
+    check_fails!(t.qp(&cqs, LIMITS)?.init_ring(0, none, 1, 0), EINVAL);
+    check_fails!(t.qp(&cqs, LIMITS)?.init_ring(2, none, 1, 0), EINVAL);
 
     let connect = |spoil: fn(&mut ib::Peer)| {
-        let (qp, _) = t.qp(&cqs, LIMITS)?.init(1, none)?;
+        let (qp, _) = t.qp(&cqs, LIMITS)?.init_ring(1, none, 1, 0)?;
         let mut peer = t.peer(qp.number());
         spoil(&mut peer);
         qp.ready_to_receive(&peer)
@@ -96,24 +108,22 @@ pub(crate) fn transitions(t: &Fixture) -> Result {
     check_fails!(connect(|peer| peer.min_rnr_timer = 32), EINVAL);
     check!(connect(|peer| peer.path.source_gid_index = u8::MAX).is_err());
 
-    check_fails!(connect(|_| ())?.ready_to_send(1 << 24, RETRY), EINVAL);
-    let retry = ib::Retry { count: 8, ..RETRY };
-    check_fails!(connect(|_| ())?.ready_to_send(0, retry), EINVAL);
-    connect(|_| ())?.ready_to_send(0, RETRY)?.0.fail()?.fail()?;
+    let start = |first_psn, retry| connect(|_| ())?.ready_for_messages::<(), ()>(first_psn, retry);
+    check_fails!(start(1 << 24, RETRY), EINVAL);
+    check_fails!(start(0, ib::Retry { count: 8, ..RETRY }), EINVAL);
+    start(0, RETRY)?.0.fail()?.fail()?;
     Ok(())
 }
 
 /// Each vector notifies once for each arming.
 pub(crate) fn vectors(t: &Fixture) -> Result {
     for vector in 0..t.device().capabilities().completion_vectors {
-        let mut pair = t.pair_into(Cqs {
-            send: t.cq(DEPTH, vector)?,
-            recv: t.cq(DEPTH, vector)?,
-        })?;
-        t.post_receives(&mut pair.receives, 2)?;
+        let (send, recv) = (t.cq(DEPTH, vector)?, t.cq(DEPTH, vector)?);
+        let mut pair = t.pair_into(Cqs { send, recv }, 2, 0)?;
+        pair.receives.post()?;
         check!(!pair.to.cqs.recv.arm()?);
         for len in [1, 2] {
-            t.send(&mut pair.from, len)?;
+            pair.from.send(len)?;
             wait_until(|| t.events.notifications() > vector)?;
             pair.to.cqs.expect(&mut pair.receives, len)?;
         }
@@ -134,10 +144,10 @@ pub(crate) fn moderation(t: &Fixture) -> Result {
 
     // One completion is too few, so the notification waits for the time.
     cq.set_moderation(most.count, most.period_us)?;
-    t.post_receives(&mut pair.receives, 1)?;
+    pair.receives.post()?;
     cq.arm()?;
     let start = Instant::<Monotonic>::now();
-    t.send(&mut pair.from, 1)?;
+    pair.from.send(1)?;
     wait_until(|| t.events.notifications() == 1)?;
     check!(start.elapsed().as_micros_ceil() >= i64::from(most.period_us));
     Ok(())
@@ -187,13 +197,16 @@ pub(crate) fn foreign_objects(t: &Fixture) -> Result {
 /// Makes one of everything, for the reader to make each step fail in turn.
 pub(crate) fn set_up(t: &Fixture) -> Result {
     let (cqs, events) = (t.cqs()?, || t.events.clone());
-    let (qp, mut receives) = t.qp(&cqs, LIMITS)?.init(1, ib::Access::empty())?;
-    t.post_receives(&mut receives, 1)?;
+    let (qp, mut receives) = t
+        .qp(&cqs, LIMITS)?
+        .init_ring(1, ib::Access::empty(), 1, 0)?;
+    receives.post()?;
     let peer = t.peer(qp.number());
-    let _rc = qp.ready_to_receive(&peer)?.ready_to_send(0, RETRY)?;
+    let (_, sends) = qp.ready_to_receive(&peer)?.ready_for_messages(0, RETRY)?;
+    let _message = message::<ib::Rc>(&sends, 1)?;
 
     let (srq, mut receives) = t.srq(DEPTH)?;
-    t.post_receives(&mut receives, 1)?;
+    receives.post()?;
     let _on_srq = t.qp_on(&cqs, &srq)?;
     let _ud = crate::datagram::Socket::new(t)?;
     let _region = ib::Region::new(&t.pd, 1)?;

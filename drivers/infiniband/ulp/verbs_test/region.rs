@@ -4,12 +4,15 @@
 
 use crate::fixture::{
     is_message,
+    message,
+    pattern,
     Fixture,
-    Pair,
-    DEPTH, //
+    Pair, //
 };
 use kernel::{
     ib::{
+        Chunk,
+        Fragment,
         Region,
         RemoteAddress,
         Status, //
@@ -20,28 +23,39 @@ use kernel::{
 
 const LEN: usize = 2 * PAGE_SIZE + 100;
 
+/// A write of up to this many bytes is copied into its message.
+const SCRATCH: usize = 64;
+
 fn registered(t: &Fixture) -> Result<(Pair, Region)> {
     let mut pair = t.pair()?;
-    pair.to.sends.stage_region(Region::new(&t.pd, LEN)?)?;
-    pair.to.sends.post()?;
-    check!(pair.to.sends.reclaim_region().is_none());
-    check!(pair.to.finish()?.is_success());
-    let region = pair.to.sends.reclaim_region().ok_or(EBADE)?;
+    let sends = &pair.to.sends;
+    let request = sends.seal_region(message(sends, 0)?, Region::new(&t.pd, LEN)?, 0)?;
+    let (mut message, status) = pair.to.carry_out(request)?;
+    let region = message.take_region().ok_or(EBADE)?;
+    check!(status.is_success() && message.take_region().is_none());
     Ok((pair, region))
 }
 
-fn write_at(
-    t: &Fixture,
-    pair: &mut Pair,
-    mut to: RemoteAddress,
-    offset: usize,
-    len: usize,
-) -> Result<Status> {
-    to.address += offset as u64;
-    pair.from.sends.stage_write_from(t.message(len)?, len, to)?;
-    let status = pair.from.finish()?;
-    check!(pair.from.sends.reclaim().is_some());
-    Ok(status)
+/// Returns the message of `len` bytes, in pages.
+fn fragment(len: usize) -> Result<Fragment> {
+    let mut chunk = Chunk::new(len as u32, GFP_KERNEL)?;
+    for byte in pattern(len) {
+        check!(chunk.fill_from_slice(&[byte]) == 1);
+    }
+    chunk.take(None).ok_or(EBADE)
+}
+
+fn at(start: RemoteAddress, offset: usize) -> RemoteAddress {
+    let address = start.address + offset as u64;
+    RemoteAddress { address, ..start }
+}
+
+/// Writes the message of `len` bytes, and sends nothing.
+fn write_to(pair: &mut Pair, to: RemoteAddress, len: usize) -> Result<Status> {
+    let mut message = (pair.from.sends).message_with_scratch(1, SCRATCH, (), GFP_KERNEL)?;
+    check!(message.add_write(&fragment(len)?, 0..len as u32, to)?);
+    let sealed = message.seal_writes(len).map_err(|_| EBADE)?;
+    Ok(pair.from.carry_out(sealed)?.1)
 }
 
 fn contents(region: &mut Region) -> Result<KVec<u8>> {
@@ -54,10 +68,10 @@ fn contents(region: &mut Region) -> Result<KVec<u8>> {
 pub(crate) fn write(t: &Fixture) -> Result {
     let (mut pair, mut region) = registered(t)?;
     let to = region.remote_address();
-    check!(write_at(t, &mut pair, to, 1, 8)?.is_success());
-    check!(write_at(t, &mut pair, to, 50, LEN - 50)?.is_success());
-    t.post_receives(&mut pair.receives, 1)?;
-    t.send(&mut pair.from, 1)?;
+    check!(write_to(&mut pair, at(to, 1), 8)?.is_success());
+    check!(write_to(&mut pair, at(to, 50), LEN - 50)?.is_success());
+    pair.receives.post()?;
+    pair.from.send(1)?;
     pair.to.cqs.expect(&mut pair.receives, 1)?;
 
     let bytes = contents(&mut region)?;
@@ -66,6 +80,36 @@ pub(crate) fn write(t: &Fixture) -> Result {
     let mut part = [0; 8];
     region.read(1, &mut part)?;
     check!(is_message(&part, 8));
+    Ok(())
+}
+
+/// A message arrives behind its two writes, and has no room for a third.
+pub(crate) fn chain(t: &Fixture) -> Result {
+    let (mut pair, mut region) = registered(t)?;
+    let (to, source) = (region.remote_address(), fragment(300)?);
+    let mut message = message(&pair.from.sends, 5)?
+        .seal_writes(0)
+        .err()
+        .ok_or(EBADE)?;
+    check_fails!(message.add_write(&source, 1..1, to), EINVAL);
+    check_fails!(message.add_write(&source, 0..301, to), EINVAL);
+    check!(message.add_write(&source, 100..300, at(to, 100))?);
+    check!(message.add_write(&source, 0..100, to)?);
+    check!(!message.add_write(&source, 0..1, at(to, 400))?);
+    // The message keeps the pages.
+    drop(source);
+
+    let sealed = message.seal(5, 5);
+    check!((sealed.requests(), sealed.writes(), sealed.write_bytes()) == (3, 2, 300));
+    pair.receives.post()?;
+    let (message, status) = pair.from.carry_out(sealed)?;
+    check!(status.is_success() && message.seal(5, 5).requests() == 1);
+    pair.to.cqs.expect(&mut pair.receives, 5)?;
+    let bytes = contents(&mut region)?;
+    check!(is_message(&bytes[..300], 300) && bytes[300..].iter().all(|&byte| byte == 0));
+
+    let mut chunk = Chunk::new(1, GFP_KERNEL)?;
+    check!(chunk.fill_from_slice(&bytes) as usize == PAGE_SIZE && chunk.room() == 0);
     Ok(())
 }
 
@@ -82,27 +126,23 @@ pub(crate) fn rejects(t: &Fixture) -> Result {
     region.read(LEN, &mut [])?;
 
     let mut pair = t.pair()?;
-    let sends = &mut pair.to.sends;
-    check_fails!(sends.stage_region(Region::new(&t.sibling()?.pd, 1)?), EXDEV);
-    sends.stage_region(region)?;
-    check_fails!(sends.stage_region(Region::new(&t.pd, 1)?), EBUSY);
-    check!(sends.reclaim_region().is_none() && sends.unstage().is_none());
-    let region = sends.reclaim_region().ok_or(EBADE)?;
-
-    (0..DEPTH).try_for_each(|_| t.stage(sends, 1))?;
-    let rejected = sends.stage_region(region).err().ok_or(EBADE)?;
-    check!(rejected.error == ENOSPC);
+    let (ours, theirs) = (&pair.from.sends, &pair.to.sends);
+    let foreign = Region::new(&t.sibling()?.pd, 1)?;
+    check_fails!(ours.seal_region(message(ours, 0)?, foreign, 0), EXDEV);
+    let mut rejected = (ours.seal_region(message(theirs, 0)?, region, 0).err()).ok_or(EBADE)?;
+    check!(rejected.error == EXDEV);
+    let region = rejected.buffer.take_region().ok_or(EBADE)?;
 
     // The QP keeps a region whose queue is dropped: rxe reads it after the post has returned.
-    pair.from.sends.stage_region(rejected.buffer)?;
-    pair.from.sends.post()?;
+    (pair.from.waiting).push(ours.seal_region(message(ours, 0)?, region, 0)?);
+    pair.from.post()?;
     drop(pair.from.sends);
     pair.from.cqs.sent().map(drop)
 }
 
 pub(crate) fn bounds(t: &Fixture) -> Result {
     let (mut pair, mut region) = registered(t)?;
-    let status = write_at(t, &mut pair, region.remote_address(), LEN - 99, 100)?;
+    let status = write_to(&mut pair, at(region.remote_address(), LEN - 99), 100)?;
     check!(status == Status::REMOTE_ACCESS);
     check!(contents(&mut region)?.iter().all(|&byte| byte == 0));
     Ok(())
@@ -111,8 +151,8 @@ pub(crate) fn bounds(t: &Fixture) -> Result {
 pub(crate) fn revoked(t: &Fixture) -> Result {
     let (mut pair, region) = registered(t)?;
     let to = region.remote_address();
-    check!(write_at(t, &mut pair, to, 0, 100)?.is_success());
+    check!(write_to(&mut pair, to, 100)?.is_success());
     drop(region);
-    check!(write_at(t, &mut pair, to, 0, 100)? == Status::REMOTE_ACCESS);
+    check!(write_to(&mut pair, to, 100)? == Status::REMOTE_ACCESS);
     Ok(())
 }

@@ -53,7 +53,11 @@ impl<R> Stage<R> {
         }
     }
 
-    fn start<L, T>(&mut self, first_psn: u32, retry: ib::Retry) -> Result<ib::MessageQueue<L, T>> {
+    fn start<L: Send + 'static, T: Send + 'static>(
+        &mut self,
+        first_psn: u32,
+        retry: ib::Retry,
+    ) -> Result<ib::MessageQueue<L, T>> {
         match self.take() {
             Self::Receiving(qp) => {
                 let (qp, queue) = qp.ready_for_messages(first_psn, retry)?;
@@ -90,7 +94,7 @@ impl QueuePair {
         }
     }
 
-    pub(super) fn start<L, T>(
+    pub(super) fn start<L: Send + 'static, T: Send + 'static>(
         &mut self,
         first_psn: u32,
         retry: ib::Retry,

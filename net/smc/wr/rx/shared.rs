@@ -42,7 +42,7 @@ impl ib::EventHandler for Spoiled {
 #[pin_data]
 pub(crate) struct SharedRing {
     #[pin]
-    queue: SpinLockBh<ib::RecvQueue>,
+    queue: SpinLockBh<ib::RecvRing<ib::OnSrq>>,
     pub(crate) srq: Arc<ib::Srq>,
     spoiled: Arc<Spoiled>,
 }
@@ -54,11 +54,9 @@ impl SharedRing {
         counters: &mut Counters,
     ) -> Result<Arc<Self>> {
         let spoiled = Arc::new(Spoiled(AtomicFlag::new(false)), GFP_KERNEL)?;
-        let (srq, mut queue) = ib::Srq::new(&ib::Pd::new(device)?, depth, spoiled.clone())?;
-        for _ in 0..depth {
-            queue.stage(ib::RecvBuffer::new(device, LONG_MESSAGE)?)?;
-        }
-        post_receives(&mut queue, counters)?;
+        let pd = ib::Pd::new(device)?;
+        let (srq, mut queue) = ib::Srq::new(&pd, depth, LONG_MESSAGE as u32, spoiled.clone())?;
+        counters.count_receives(queue.post())?;
 
         let ring = pin_init!(Self {
             queue <- new_spinlock_bh!(queue, "smc_wr::SharedRing::queue"),
@@ -143,10 +141,10 @@ impl Share {
 
         let mut queue = self.ring.queue.lock();
         for (buffer, _) in self.completed.drain_all() {
-            queue.stage(buffer)?;
+            queue.give_back(buffer)?;
         }
-        match queue.staged() >= self.refill_threshold {
-            true => post_receives(&mut queue, counters),
+        match queue.idle() >= self.refill_threshold {
+            true => counters.count_receives(queue.post()),
             false => Ok(0),
         }
     }
@@ -191,10 +189,4 @@ impl Drop for Share {
             self.ring.spoiled.0.store(true, Relaxed);
         }
     }
-}
-
-/// Posts what is staged, and returns how much that was.
-fn post_receives(queue: &mut ib::RecvQueue, counters: &mut Counters) -> Result<usize> {
-    let staged = queue.staged();
-    counters.count_receives(queue.post().map(|()| staged))
 }

@@ -177,5 +177,6 @@ structs! {
         opcode: ib_wr_opcode, send_flags: c_int
     }
     ib_rdma_wr { wr: ib_send_wr, remote_addr: u64, rkey: u32 }
+    ib_ud_wr { wr: ib_send_wr, destination: [u64; 3] }
     ib_reg_wr { wr: ib_send_wr, mr: *mut ib_mr, key: u32, access: c_int }
 }

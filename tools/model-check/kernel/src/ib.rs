@@ -22,12 +22,9 @@ mod shipping {
         pd::*,
         qp::*,
         rc::*,
-        recv_queue::*,
         recv_ring::*,
         request::*,
-        send_queue::*,
-        srq::*,
-        table::*, //
+        srq::*, //
     };
 
     mod buffer;
@@ -44,13 +41,10 @@ mod shipping {
     mod pd;
     mod qp;
     mod rc;
-    mod recv_queue;
     mod recv_ring;
     mod request;
     mod request_id;
-    mod send_queue;
     mod srq;
-    mod table;
 
     /// For a test that plays the device.
     impl Fragment {
@@ -68,19 +62,11 @@ pub use shipping::*;
 
 /// What the files above name from the others.
 mod unused {
-    use super::{
-        Device,
-        Pd,
-        Registration, //
-    };
+    use super::Device;
     use crate::{
         bindings,
         prelude::*, //
     };
-
-    pub mod datagram_queue {
-        pub enum Entry {}
-    }
 
     #[derive(Clone, Copy, Debug)]
     pub struct RemoteAddress {
@@ -90,11 +76,7 @@ mod unused {
 
     pub enum Region {}
 
-    impl Region {
-        pub unsafe fn registration(&self, _: &Pd) -> Result<Registration> {
-            match *self {}
-        }
-    }
+    pub enum AddressHandle {}
 
     pub enum Xrcd {}
 

@@ -35,6 +35,7 @@ pub use napi::{
     is_busy_polled, //
 };
 pub use nic::{
+    Blame,
     Nic,
     Profile, //
 };

@@ -115,9 +115,9 @@ pub(super) fn scatter(segments: &[ib_sge], mut bytes: &[u8]) {
     }
 }
 
-pub(super) fn check_for_leaks() {
-    let left = MAPPINGS.take().into_iter().flatten().count();
-    assert_eq!(left, 0, "buffers are still mapped");
+/// Forgets all mappings, and returns how many there were.
+pub(super) fn write_off() -> usize {
+    MAPPINGS.take().into_iter().flatten().count()
 }
 
 pub mod verbs {

@@ -56,6 +56,15 @@ impl Default for Profile {
     }
 }
 
+/// What a device puts in `bad_wr` when it refuses a request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blame {
+    Request,
+    Nothing,
+    /// A pointer that is not in the chain.
+    Stranger,
+}
+
 /// An RDMA device that panics when it is misused. Its QPs are numbered from 0.
 pub struct Nic {
     raw: UnsafeCell<ib_device>,
@@ -70,6 +79,7 @@ pub struct Nic {
     pub(super) objects: Cell<u32>,
     /// How many more times a page cannot be mapped.
     pub refused_mappings: Cell<u32>,
+    pub blame: Cell<Blame>,
     worker: Cell<Option<Task>>,
     removed: Cell<bool>,
 }
@@ -103,6 +113,7 @@ impl Nic {
             last_receive: WaitQueue::new("the last receive"),
             objects: Cell::new(0),
             refused_mappings: Cell::new(0),
+            blame: Cell::new(Blame::Request),
             worker: Cell::new(None),
             removed: Cell::new(false),
         });
@@ -183,14 +194,18 @@ impl Nic {
 
     /// Ends the device's task, and checks that nothing is left of what was made on it.
     pub fn remove(&self) {
+        assert_eq!(self.remove_leaking(), (0, 0), "mappings or pages leaked");
+    }
+
+    /// The same, but returns how many mappings and pages are left.
+    pub fn remove_leaking(&self) -> (usize, usize) {
         self.step(|_| self.removed.set(true));
         if let Some(worker) = self.worker.take() {
             worker.join();
         }
         self.hardware.borrow_mut().peer = None;
-        dma::check_for_leaks();
-        assert_eq!(super::pages_in_use(), 0, "pages leaked");
         assert_eq!(self.objects.get(), 0, "objects of the device leaked");
+        (dma::write_off(), super::pages::write_off())
     }
 
     /// Has `fault` strike after `chances` have passed.

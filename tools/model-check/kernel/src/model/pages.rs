@@ -20,6 +20,11 @@ pub fn pages_in_use() -> usize {
     IN_USE.get()
 }
 
+/// Forgets the pages in use, and returns how many there were.
+pub(super) fn write_off() -> usize {
+    IN_USE.take()
+}
+
 fn allocate(bytes: Vec<u8>) -> NonNull<api::page> {
     IN_USE.set(IN_USE.get() + bytes.len().div_ceil(PAGE_SIZE));
     let references = 1;

@@ -11,6 +11,7 @@ use super::{
         Receives, //
     },
     task::might_sleep,
+    Blame,
     Carried,
     Fault,
     Nic,
@@ -354,8 +355,10 @@ fn read_send(wr: *const ib_send_wr, limits: c::ib_qp_cap, totals: &mut super::To
 }
 
 fn refuse<T>(wr: *const T, refused: *mut *const T) -> c_int {
-    if !refused.is_null() {
-        *at(refused) = wr;
+    match Nic::get().blame.get() {
+        Blame::Request if !refused.is_null() => *at(refused) = wr,
+        Blame::Stranger if !refused.is_null() => *at(refused) = core::ptr::dangling(),
+        _ => (),
     }
     ENOMEM.to_errno()
 }
