@@ -42,6 +42,9 @@ SERVICE = b"[Service]\nExecStart=/opt/lab/distro-command\nLimitNOFILE=16384\n"
 #: The image gives every file to root, and Redis's service does not run as root.
 OWNERS = b"".join(b"Z /%s/redis - redis redis\n" % top for top in (b"etc", b"var/lib", b"var/log"))
 TESTS = paths.LAB / "distro-tests"
+STEPS_SOURCES = ("common.c", "parse.c", "pattern.c", "steps_*.c", "smc_steps.c")
+#: libmnl has no static build, so this leaves out diag.c, which steps on TCP never call.
+STATIC_GCC = ("gcc", "-static", "-D_GNU_SOURCE", "-Wl,--unresolved-symbols=ignore-all")
 #: What units.sh expects to find restored.
 AT_BOOT = b"eid = from-boot\n"
 
@@ -89,16 +92,17 @@ class SystemdGuest(Guest):
 
 def _unswitchable_programs() -> Path:
     """A Go server and a static client, which no preload reaches."""
-    server, client = TESTS / "echo.go", paths.REPO / selftests.DIRECTORY / "smc_plain.c"
+    server, directory = TESTS / "echo.go", paths.REPO / selftests.DIRECTORY
+    client = [path for pattern in STEPS_SOURCES for path in sorted(directory.glob(pattern))]
     builds = paths.cache() / FLAVOUR / "programs"
-    built = builds / paths.digest(server.read_text(), client.read_text())
+    built = builds / paths.digest(*(path.read_text() for path in (server, *client)))
     with paths.locked(FLAVOUR):
         if not paths.reuse(built):
             host.install(["golang-go"])
             with paths.published(built) as partial:
                 commands: list[list[str | Path]] = [
                     ["go", "build", "-o", partial / "go_echo", server],
-                    ["gcc", "-static", "-o", partial / "static_plain", client],
+                    [*STATIC_GCC, "-o", partial / "static_steps", *client],
                 ]
                 for command in commands:
                     step(

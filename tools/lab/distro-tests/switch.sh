@@ -16,13 +16,13 @@ goes()
 	client=$1 server=$2
 	shift 2
 	: >/run/holder
-	"$@" "$here/static_plain" hold $SERVER $PORT 1 >>/run/holder 2>&1 &
+	"$@" "$here/static_steps" tcp c@$SERVER:$PORT 1 call hold echo >>/run/holder 2>&1 &
 	comes_to_say ready cat /run/holder
 	exits 0 smc-wr conns --port $PORT
-	holder=$(sed -n 's/^static_plain  *\([0-9]*\) .*/\1/p' $SAID)
+	holder=$(sed -n 's/^static_steps  *\([0-9]*\) .*/\1/p' $SAID)
 	kill -USR1 "$holder"
 	wait $!
-	said "^static_plain .* $client" "^go_echo .* $server"
+	said "^static_steps .* $client" "^go_echo .* $server"
 }
 
 listens()

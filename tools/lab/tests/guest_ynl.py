@@ -114,7 +114,7 @@ def inside(namespace, step):
 
 
 def visit(plan):
-    subprocess.run(["smc_visits", os.environ["SERVER_ADDR"], "1", plan], check=True)
+    subprocess.run(["smc_steps", "any", os.environ["SERVER_ADDR"] + ":7612", "1", plan], check=True)
 
 
 def failed_peer():
@@ -127,7 +127,7 @@ def failed_peer():
 
 def fail_and_forget():
     # Only now, since Python can take longer to start than the pause lasts.
-    visit("pool=1")
+    visit("pool:1")
     (failed,) = family.dump("peer-get", {})
     assert set(failed) == attributes("peer-get") - SERVICE_ONLY, failed
     assert ip_address(failed["address"]).ipv4_mapped == ip_address("192.0.2.1"), failed
@@ -137,7 +137,7 @@ def fail_and_forget():
 
 
 def short_service():
-    visit("visit=10,1,0")
+    visit("visit:10,1,0")
     assert family.dump("peer-get", {}) == [], "the initial namespace has another's peers"
     inside("server", forget_one_client)
 

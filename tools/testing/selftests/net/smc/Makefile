@@ -26,17 +26,11 @@ TEST_PROGS := $(sort $(filter-out $(TEST_PROGS_EXTENDED),$(wildcard smc_*.sh)))
 TEST_GEN_FILES := \
 	libsmc_preload.so \
 	smc_ctl \
-	smc_end \
-	smc_forge \
 	smc_parity \
-	smc_plain \
-	smc_plain_asan \
-	smc_requests \
-	smc_shapes \
 	smc_stall \
 	smc_steps \
+	smc_steps_asan \
 	smc_traffic \
-	smc_visits \
 # end of TEST_GEN_FILES
 
 TEST_FILES := $(wildcard lib_*.sh) counters.awk $(KSFT_DIR)/kselftest/ktap_helpers.sh
@@ -47,34 +41,25 @@ LOCAL_HDRS += $(wildcard *.h)
 
 include $(KSFT_DIR)/lib.mk
 
-COMMON_SOURCES := diag.c netlink.c parse.c
+COMMON_SOURCES := common.c diag.c netlink.c parse.c
+STEPS_SOURCES := $(wildcard steps_*.c) pattern.c $(COMMON_SOURCES)
 
 $(OUTPUT)/smc_ctl: $(wildcard ctl_*.c) $(COMMON_SOURCES)
 
 $(OUTPUT)/smc_parity: $(wildcard parity_*.c) $(COMMON_SOURCES)
 $(OUTPUT)/smc_parity: LDLIBS += -pthread
 
-$(OUTPUT)/smc_end: $(COMMON_SOURCES)
-
-$(OUTPUT)/smc_forge: parse.c
-
-$(OUTPUT)/smc_requests: meter.c parse.c
-
 $(OUTPUT)/smc_stall: $(wildcard stall_*.c) $(COMMON_SOURCES)
 $(OUTPUT)/smc_stall: LDLIBS += -pthread
 
-$(OUTPUT)/smc_shapes: meter.c parse.c
+$(OUTPUT)/smc_steps: $(STEPS_SOURCES)
 
-$(OUTPUT)/smc_steps: $(wildcard steps_*.c) $(COMMON_SOURCES)
-
-$(OUTPUT)/smc_traffic: $(wildcard traffic_*.c) meter.c $(COMMON_SOURCES)
-$(OUTPUT)/smc_traffic: LDLIBS += -pthread
-
-$(OUTPUT)/smc_plain_asan: smc_plain.c
+$(OUTPUT)/smc_steps_asan: smc_steps.c $(STEPS_SOURCES) $(LOCAL_HDRS)
 	$(call msg,CC,,$@)
-	$(Q)$(CC) $(CFLAGS) -fsanitize=address $< -o $@
+	$(Q)$(LINK.c) -O0 -fsanitize=address $(filter %.c,$^) $(LDLIBS) -o $@
 
-$(OUTPUT)/smc_visits: $(COMMON_SOURCES)
+$(OUTPUT)/smc_traffic: $(wildcard traffic_*.c) meter.c pattern.c $(COMMON_SOURCES)
+$(OUTPUT)/smc_traffic: LDLIBS += -pthread
 
 $(OUTPUT)/libsmc_preload.so: smc_preload.c
 	$(call msg,CC,,$@)

@@ -19,15 +19,5 @@ device.
   smc_tool_networks.sh  a narrow path, VLANs, bonds and IPv6
   smc_tool_boxes.sh     containers; needs macvlan, ipvlan and user namespaces
 
-smc_plain
----------
-
-An ordinary TCP program, for running under smc-wr. It checks every byte.
-smc_plain_asan is the same, built with AddressSanitizer.
-
-  serve ADDR PORT      echo
-  once ADDR PORT       one message of 1000 bytes, on one connection
-  fast-open ADDR PORT  the same with TCP Fast Open
-  hold ADDR PORT N     one on each of N connections, and another after SIGUSR1
-  launch PROGRAM...    execute it in a process group of its own, with SIGCHLD
-                       and SIGPIPE ignored and SIGUSR2 blocked
+Their ordinary TCP programs are smc_steps and smc_traffic, told to use TCP.
+smc_steps_asan is built with AddressSanitizer.

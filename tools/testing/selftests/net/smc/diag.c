@@ -8,9 +8,16 @@
 #include <linux/sock_diag.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "diag.h"
 #include "netlink.h"
+
+/* A dump can skip sockets while others close. */
+#define MAX_DUMPS	60
+#define HASTY_DUMPS	10
+#define RETRY_US	20000
 
 struct visitor {
 	diag_socket_fn *visit;
@@ -22,7 +29,7 @@ static int read_socket(const struct nlmsghdr *reply, void *arg)
 	const struct smc_diag_fallback *why = NULL;
 	const struct smc_diag_lgrinfo *group = NULL;
 	const struct smc_diag_conninfo *conn = NULL;
-	struct diag_socket sock = { .device = "" };
+	struct diag_socket sock = {};
 	const struct visitor *visitor = arg;
 	const struct nlattr *attr;
 	struct smc_diag_msg msg;
@@ -57,7 +64,7 @@ static int read_socket(const struct nlmsghdr *reply, void *arg)
 	} else if (group) {
 		/* An unconnected socket has mode SMC-R too: only a link is proof. */
 		sock.transport = TRANSPORT_SMCR;
-		sock.device = (const char *)group->lnk[0].ibname;
+		memcpy(sock.device, group->lnk[0].ibname, sizeof(sock.device) - 1);
 		sock.link_id = group->lnk[0].link_id;
 	}
 	visitor->visit(&sock, visitor->arg);
@@ -75,6 +82,45 @@ void diag_for_each(diag_socket_fn *visit, void *arg)
 	errno = nl_talk(NETLINK_SOCK_DIAG, request, read_socket, &visitor);
 	if (errno)
 		err(1, "cannot list SMC sockets (is smc_diag loaded?)");
+}
+
+struct search {
+	struct diag_socket *found;
+	unsigned int count;
+};
+
+static void match_inode(const struct diag_socket *sock, void *arg)
+{
+	struct search *search = arg;
+
+	for (unsigned int i = 0; i < search->count; i++)
+		if (search->found[i].inode == sock->inode && !search->found[i].transport)
+			search->found[i] = *sock;
+}
+
+void diag_find(const int *fds, struct diag_socket *found, unsigned int count)
+{
+	struct search search = { found, count };
+	unsigned int done = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		struct stat file;
+
+		if (fstat(fds[i], &file))
+			err(1, "fstat");
+		found[i] = (struct diag_socket){ .inode = file.st_ino };
+	}
+	for (int dumps = 0; dumps < MAX_DUMPS && done < count; dumps++) {
+		if (dumps >= HASTY_DUMPS)
+			usleep(RETRY_US);
+		diag_for_each(match_inode, &search);
+		while (done < count && found[done].transport)
+			done++;
+	}
+	/* One that was listed has a state. */
+	for (; done < count; done++)
+		if (!found[done].state)
+			errx(1, "smc_diag does not list socket %u", done);
 }
 
 const char *transport_name(enum transport transport)

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
-# Leads connections of smc_end. An end is called ROLE.PORT, as in client.7620.
+# Leads connections with an smc_steps at each end. An end is ROLE.PORT, as in client.7620.
 
 steps_asked=0
 
@@ -16,8 +16,13 @@ end_said()
 end_start()
 {
 	mkfifo "$scratch/$1"
-	background ${2:+ip netns exec "$2"} smc_end "${1%.*}" "$3" "${1#*.}" "$scratch/$1" \
-		${4:+"$4"} >"$scratch/$1.out"
+	case $1 in
+	client.*) end_place=c@$3:${1#*.} ;;
+	*) end_place=s@$3:${1#*.} ;;
+	esac
+	# Held open from the start, or the FIFO would drop the first steps.
+	background ${2:+ip netns exec "$2"} smc_steps "${4:-smcr}" "$end_place" 1 say:started meet \
+		"from:$scratch/$1" >"$scratch/$1.out" 3<>"$scratch/$1"
 	echo "${pid:?}" >"$scratch/$1.pid"
 	wait_for "$1 to start" end_said "$1" started
 }
@@ -34,14 +39,14 @@ tell()
 ask()
 {
 	steps_asked=$((steps_asked + 1))
-	tell "$@" "say=$steps_asked"
+	tell "$@" "say:$steps_asked"
 	wait_for "$*" end_said "$1" "$steps_asked"
 }
 
 # dismiss END [STEP...]: its last steps.
 dismiss()
 {
-	tell "$@" exit
+	tell "$@" close quit
 	reap "$(cat "$scratch/$1.pid")"
 }
 
@@ -57,8 +62,8 @@ ends_start()
 converse()
 {
 	for steps_port; do
-		tell "server.$steps_port" recv=5000 send=5000
-		ask "client.$steps_port" send=5000 recv=5000
+		tell "server.$steps_port" recv:5000 send:5000
+		ask "client.$steps_port" send:5000 recv:5000
 	done
 }
 
@@ -76,8 +81,8 @@ hang_up()
 {
 	for steps_port; do
 		converse "$steps_port"
-		tell "client.$steps_port" shutdown
-		dismiss "server.$steps_port" end
-		dismiss "client.$steps_port" end
+		tell "client.$steps_port" shut_wr
+		dismiss "server.$steps_port" recv:1=EOF
+		dismiss "client.$steps_port" recv:1=EOF
 	done
 }

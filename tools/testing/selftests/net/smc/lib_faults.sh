@@ -59,12 +59,13 @@ storm_start()
 	# While c0 is out, a SYN gets c1's address, which s0 never reaches. Let that fail soon.
 	ip netns exec client sh -c 'echo 3 >/proc/sys/net/ipv4/tcp_syn_retries'
 	echo "a request that has to come back whole" >"$scratch/text"
-	set -- "$(server_addr)" $STORM_PORT "$scratch/text" "$scratch/text" --conns "$1"
-	background ip netns exec server smc_requests "$@" --serve >"$scratch/server"
+	set -- "$(server_addr)" --port $STORM_PORT --conns "$1" --mode texts \
+		--request-file "$scratch/text" --reply-file "$scratch/text"
+	background ip netns exec server smc_traffic server "$@" >"$scratch/server"
 	storm_server=$pid
 	wait_for "the server" test -s "$scratch/server"
-	background ip netns exec client smc_requests "$@" --reconnect --faulty --seconds 0.1 \
-		--until "$scratch/calm"
+	background ip netns exec client smc_traffic client "$@" --per-conn 1 --faulty \
+		--seconds 0.1 --until "$scratch/calm"
 	storm_client=$pid
 }
 

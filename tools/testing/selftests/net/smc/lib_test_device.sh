@@ -123,5 +123,6 @@ rose()
 # Echoes on 32 connections, of which each end answers one before it reads the next.
 answering_crowd()
 {
-	smc_shapes "$(server_addr)" --conns 32 --reply 64 --warmup 0.01 --seconds 0.05
+	smc_traffic pair "$(server_addr)" --mode shape --conns 32 --reply 64 --warmup 0.01 \
+		--seconds 0.05
 }

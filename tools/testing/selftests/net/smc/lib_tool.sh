@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
 # shellcheck disable=SC2034 # the tests use the process IDs
+# shellcheck disable=SC2086 # the programs are words
 # For the tests of smc-wr, the operator's tool, which must be on the PATH.
 # They source lib_local.sh first.
 
@@ -62,6 +63,11 @@ wire_bare()
 }
 
 ECHO_PORT=7611
+# Ordinary TCP programs, which know nothing of SMC: an echo server on every address, and
+# clients that send it 1000 bytes, once, or again after SIGUSR1.
+SERVE="smc_steps tcp s@:::$ECHO_PORT 1 serve"
+ONCE="smc_steps tcp c@$(server_addr):$ECHO_PORT 1 call close"
+HOLD="smc_steps tcp c@$(server_addr):$ECHO_PORT 1 call hold echo"
 
 # start NAME PATTERN COMMAND...: in the background, until it has printed that
 # to $scratch/NAME. Sets $pid.
@@ -89,7 +95,7 @@ ended()
 # An echo server over SMC, on every address of the server's namespace.
 echo_server()
 {
-	start server ready ip netns exec server smc-wr run --exec -- smc_plain serve :: $ECHO_PORT
+	start server ready ip netns exec server smc-wr run --exec -- $SERVE
 	server_pid=$pid
 }
 
@@ -97,7 +103,7 @@ echo_server()
 hold()
 {
 	start holder ready ip netns exec client smc-wr run -- \
-		smc_plain hold "${2:-$(server_addr)}" $ECHO_PORT "$1"
+		smc_steps tcp "c@${2:-$(server_addr)}:$ECHO_PORT" "$1" call hold echo
 	holder_pid=$pid
 }
 
@@ -114,7 +120,7 @@ connects()
 	connects_status=0
 	[ "$1" = smc ] || connects_status=1
 	tool $connects_status client run --strict -- \
-		smc_plain once "${2:-$(server_addr)}" $ECHO_PORT
+		smc_steps tcp "c@${2:-$(server_addr)}:$ECHO_PORT" 1 call close
 	said "$((1 - connects_status)) of 1 connection used SMC-R,"
 }
 

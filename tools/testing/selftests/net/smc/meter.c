@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "meter.h"
 
@@ -21,14 +20,6 @@
 static uint64_t buckets[64 * STEPS];
 static bool is_open;
 static uint64_t nr_shares, least_share, all_shares;
-
-uint64_t meter_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
 
 void meter_open(void)
 {

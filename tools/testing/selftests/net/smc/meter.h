@@ -4,9 +4,6 @@
 
 #include <stdint.h>
 
-/* Nanoseconds of CLOCK_MONOTONIC. */
-uint64_t meter_now(void);
-
 /* The start and the end of the timed window. */
 void meter_open(void);
 void meter_close(void);

@@ -21,6 +21,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common.h"
 #include "diag.h"
 
 #define KIB	1024L
@@ -31,7 +32,6 @@
 /* parity_transport.c */
 
 enum api { API_TCP, API_AF_SMC, API_IPPROTO_SMC };
-enum side { CLIENT, SERVER };
 
 struct mode {
 	const char *name;

@@ -1,14 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Makes the sockets and connections of the current mode. */
 
-#include <sched.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "parity.h"
-
-/* Only in the headers of Linux 6.11 and later */
-#define INET_PROTO_SMC	256
 
 const struct mode *mode;
 struct in_addr server_host;
@@ -35,11 +30,7 @@ bool send_buffer_grows(void)
 
 static void enter(enum side side)
 {
-	bool server = side == SERVER || mode->loopback;
-	int ns = NEED(open(server ? "/var/run/netns/server" : "/var/run/netns/client", O_RDONLY));
-
-	NEED(setns(ns, CLONE_NEWNET));
-	close(ns);
+	enter_namespace(mode->loopback ? SERVER : side);
 }
 
 int socket_with(enum side side, enum api api, int family)
@@ -119,27 +110,14 @@ int new_client(int listener)
 	return fd;
 }
 
-static void match_inode(const struct diag_socket *sock, void *arg)
-{
-	struct diag_socket *wanted = arg;
-
-	if (sock->inode == wanted->inode)
-		wanted->transport = sock->transport;
-}
-
 void prove(int fd, enum side side)
 {
-	struct diag_socket sock = {};
-	struct stat file;
+	struct diag_socket sock;
 
 	if (mode->api[side] == API_TCP)
 		return;
-	NEED(fstat(fd, &file));
-	sock.inode = file.st_ino;
 	enter(side);
-	/* A dump can skip sockets while others close. */
-	for (int dumps = 0; dumps < 10 && !sock.transport; dumps++)
-		diag_for_each(match_inode, &sock);
+	diag_find(&fd, &sock, 1);
 	ENSURE(sock.transport == carrier());
 }
 

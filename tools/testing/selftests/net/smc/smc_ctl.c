@@ -1,12 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Configures and inspects SMC, so that the tests do not need smc-tools. */
 
+#include <err.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ctl.h"
 #include "kselftest.h"
 #include "parse.h"
+
+/* Starts a program as an odd parent might. A shell cannot block a signal. */
+static void launch(char **command)
+{
+	sigset_t blocked;
+
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGUSR2);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
+	signal(SIGCHLD, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	if (setpgid(0, 0) || execvp(command[0], command))
+		err(1, "%s", command[0]);
+}
 
 static const struct command {
 	const char *name;
@@ -31,6 +48,7 @@ static const struct command {
 	{ "wr", "devices", "devices", 0, 0, ctl_wr_devices },
 	{ "wr", "links", "links", 0, 0, ctl_wr_links },
 	{ "wr", "steer", "steer DEVICE [VECTOR...]", 1, 1 + MAX_STEERING, ctl_wr_steer },
+	{ "launch", NULL, "PROGRAM [ARGUMENT...]", 1, 64, launch },
 };
 
 int main(int argc, char **argv)

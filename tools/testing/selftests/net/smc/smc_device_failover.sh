@@ -51,23 +51,23 @@ case_reused_buffer()
 case_last_data_lost()
 {
 	begin 2 $A
-	ask client.$A send=55000
-	ask server.$A recv=55000
+	ask client.$A send:55000
+	ask server.$A recv:55000
 	device_fault c0 lose
-	ask client.$A send=10000 shutdown
+	ask client.$A send:10000 shut_wr
 	fail_link 0
-	dismiss server.$A recv=10000 end
-	dismiss client.$A end
+	dismiss server.$A recv:10000 recv:1=EOF
+	dismiss client.$A recv:1=EOF
 }
 
 case_window_update_lost()
 {
 	begin 2 $A
-	ask server.$A send=120000
+	ask server.$A send:120000
 	device_fault c0 lose
-	ask client.$A recv=60000
+	ask client.$A recv:60000
 	fail_link 0
-	ask client.$A recv=60000
+	ask client.$A recv:60000
 	hang_up $A
 }
 
@@ -76,25 +76,25 @@ case_shutdown_meanwhile()
 {
 	begin 2 $A
 	device_fault c0 withhold
-	ask client.$A send=100
+	ask client.$A send:100
 	ip -n client link set c0 down
 	wait_for "the link to fail" has 0 links 'device=.*_c0 '
-	ask client.$A shutdown
-	dismiss server.$A recv=100 end
-	dismiss client.$A end
+	ask client.$A shut_wr
+	dismiss server.$A recv:100 recv:1=EOF
+	dismiss client.$A recv:1=EOF
 }
 
 case_validation_overtakes()
 {
 	begin 2 $A
 	device_fault s0 withhold
-	ask client.$A send=$BEYOND_RECALL
+	ask client.$A send:$BEYOND_RECALL
 	go_idle
 	ip -n server link set s0 down
 	device_fault c0 qp_fatal
 	sleep 0.3
 	device_fault s0 release
-	ask server.$A recv=$BEYOND_RECALL
+	ask server.$A recv:$BEYOND_RECALL
 	hang_up $A
 }
 
@@ -103,10 +103,10 @@ case_completion_lost()
 {
 	begin 2 $A
 	device_fault s0 withhold
-	ask client.$A send=50
-	ask client.$A send=50
+	ask client.$A send:50
+	ask client.$A send:50
 	device_fault c0 qp_fatal
-	ask server.$A recv=100
+	ask server.$A recv:100
 	device_fault s0 clear
 	hang_up $A
 }
@@ -116,11 +116,11 @@ case_data_in_doubt()
 {
 	begin 2 $A $B $C
 	device_fault s0 withhold
-	ask client.$C send=$BEYOND_RECALL
+	ask client.$C send:$BEYOND_RECALL
 	go_idle
 	ip -n server link set s0 down
-	dismiss server.$C reset
-	dismiss client.$C reset
+	dismiss server.$C drain=ECONNRESET
+	dismiss client.$C drain=ECONNRESET
 	device_fault s0 clear
 	ip -n server link set s0 up
 	wait_for_two_links
@@ -156,8 +156,8 @@ swallow()
 case_swallowed()
 {
 	begin 2 $A
-	swallow send=100
-	ask server.$A recv=100
+	swallow send:100
+	ask server.$A recv:100
 	hang_up $A
 }
 
@@ -165,10 +165,10 @@ case_swallowed()
 case_swallowed_twice()
 {
 	begin 2 $A
-	ask client.$A send=55000
-	ask server.$A recv=55000
-	swallow send=3000 send=7000
-	ask server.$A recv=10000
+	ask client.$A send:55000
+	ask server.$A recv:55000
+	swallow send:3000 send:7000
+	ask server.$A recv:10000
 	hang_up $A
 }
 
@@ -176,9 +176,9 @@ case_swallowed_twice()
 case_swallowed_behind_unread()
 {
 	begin 2 $A
-	ask client.$A send=60000
-	swallow send=60000
-	ask server.$A recv=120000
+	ask client.$A send:60000
+	swallow send:60000
+	ask server.$A recv:120000
 	hang_up $A
 }
 
@@ -187,8 +187,8 @@ beyond_recall()
 {
 	begin 2 $A $B
 	swallow "$@"
-	dismiss server.$A reset
-	has_ended "$(cat "$scratch/client.$A.pid")" || dismiss client.$A reset
+	dismiss server.$A drain=ECONNRESET
+	has_ended "$(cat "$scratch/client.$A.pid")" || dismiss client.$A drain=ECONNRESET
 	hang_up $B
 }
 
@@ -201,16 +201,16 @@ overwritten()
 	fi
 	begin 2 $A
 	swallow "$@"
-	ask server.$A recv=$BEYOND_RECALL
+	ask server.$A recv:$BEYOND_RECALL
 	hang_up $A
 }
 
-case_swallowed_and_overwritten() { overwritten send=$BEYOND_RECALL; }
-case_swallowed_twice_and_overwritten() { overwritten send=30000 send=90000; }
-case_swallowed_and_idle() { beyond_recall send=$BEYOND_RECALL idle; }
-case_swallowed_twice_and_idle() { beyond_recall send=30000 send=90000 idle; }
+case_swallowed_and_overwritten() { overwritten send:$BEYOND_RECALL; }
+case_swallowed_twice_and_overwritten() { overwritten send:30000 send:90000; }
+case_swallowed_and_idle() { beyond_recall send:$BEYOND_RECALL idle; }
+case_swallowed_twice_and_idle() { beyond_recall send:30000 send:90000 idle; }
 # After a close, the peer's buffer is no longer ours to write.
-case_swallowed_and_closed() { beyond_recall send=100 exit; }
+case_swallowed_and_closed() { beyond_recall send:100 exit; }
 
 # A buffer whose registration has failed is freed with its connection. A link that is
 # cleared meanwhile must wait for that, or its PD goes before the buffer's region.
@@ -247,10 +247,10 @@ case_confirm_too_late()
 	ends_start $B
 	wait_for "the server's accept" has 1 groups "role=server.* conns=2 "
 	slow_tcp client c0 20s
-	ask client.$B send=100
+	ask client.$B send:100
 	sleep 15
 	! in_ns server smc_ctl check $B 2>/dev/null || die "the confirm was not late"
-	ask server.$B recv=100
+	ask server.$B recv:100
 	slow_tcp client c0 0s
 	hang_up $A $B
 }
@@ -378,7 +378,7 @@ close_unanswered()
 	end_start server.$A server "$(server_addr)" ${2:+"$2"}
 	$1 end_start client.$A client "$(server_addr)"
 	slow_tcp client c0 8s
-	dismiss client.$A send=100
+	dismiss client.$A send:100
 }
 
 case_answer_after_close()
@@ -386,7 +386,7 @@ case_answer_after_close()
 	close_unanswered miss_answer
 	sleep 5
 	device_fault s0 clear
-	dismiss server.$A recv=100 end
+	dismiss server.$A recv:100 recv:1=EOF
 }
 
 # Those bytes went over RDMA, so the server must not see TCP end in order.
@@ -395,7 +395,7 @@ case_decline_after_close()
 	close_unanswered miss_delivery fallback
 	ask server.$A
 	device_fault s0 clear
-	dismiss server.$A reset
+	dismiss server.$A drain=ECONNRESET
 	unwire
 }
 
@@ -445,8 +445,8 @@ case_key_missing()
 	device_fault c0 swap $FIRST_KEY_AT
 	fail_link 1
 	fail_link 0
-	dismiss client.$B reset
-	dismiss server.$B reset
+	dismiss client.$B drain=ECONNRESET
+	dismiss server.$B drain=ECONNRESET
 	buffers_return 1
 	hang_up $A
 }
@@ -462,7 +462,7 @@ case_key_garbled()
 	# Time for the client to prove SMC-R before it is reset.
 	slow_tcp client c0 1s
 	ends_start $C
-	dismiss client.$C reset
+	dismiss client.$C drain=ECONNRESET
 	slow_tcp client c0 0s
 	device_fault s0 clear
 	# The server's program was not given that connection as one of TCP, and takes this one.
@@ -513,9 +513,9 @@ case_same_port()
 	begin_asymmetric
 	broken=$(links_on 0 | grep _c0)
 	device_fault c0 lose
-	ask server.$A send=100
+	ask server.$A send:100
 	wait_for "the broken link to go" has 0 links "$broken"
-	ask client.$A recv=100
+	ask client.$A recv:100
 	hang_up $A
 }
 
@@ -584,11 +584,11 @@ case_cursor_too_large()
 {
 	begin 1 $A $B
 	device_fault s0 swap $PRODUCER_AT
-	ask client.$A send=1000
-	ask server.$A reset
+	ask client.$A send:1000
+	ask server.$A drain=ECONNRESET
 	device_fault s0 clear
 	dismiss server.$A
-	dismiss client.$A reset
+	dismiss client.$A drain=ECONNRESET
 	hang_up $B
 }
 

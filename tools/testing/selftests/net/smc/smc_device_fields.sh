@@ -24,10 +24,10 @@ CONFIRM_RKEY=6 KEY_COUNT_AT=4
 
 only_a_is_reset()
 {
-	ask client.$A reset
+	ask client.$A drain=ECONNRESET
 	device_fault c0 clear
 	dismiss client.$A
-	dismiss server.$A reset
+	dismiss server.$A drain=ECONNRESET
 	hang_up $B
 }
 
@@ -39,9 +39,9 @@ bad_cursor()
 	rewire 1
 	ip netns exec server sysctl -qw net.smc.rmem=16384
 	connect_ends $A $B
-	ask client.$A send=80000
+	ask client.$A send:80000
 	device_fault c0 set "$1" "$2" $CDC
-	ask server.$A send=1
+	ask server.$A send:1
 	only_a_is_reset
 }
 
@@ -55,10 +55,10 @@ case_producer_skips_wraps()
 {
 	rewire 1
 	connect_ends $A $B
-	ask server.$A send=60000
-	ask client.$A recv=60000
+	ask server.$A send:60000
+	ask client.$A recv:60000
 	device_fault c0 set $PRODUCER_WRAP_AT 1 $CDC
-	ask server.$A send=1000
+	ask server.$A send:1000
 	only_a_is_reset
 }
 
@@ -67,7 +67,7 @@ case_consumer_passes_data()
 	rewire 1
 	connect_ends $A $B
 	device_fault c0 set $((CONSUMER_AT + 2)) 32 $CDC
-	ask server.$A send=1
+	ask server.$A send:1
 	only_a_is_reset
 }
 

@@ -146,14 +146,14 @@ case_slow_reader()
 	rewire 2
 	connect_ends $PORT
 	wait_for_two_links
-	dismiss client.$PORT send=100000
+	dismiss client.$PORT send:100000
 	for port in c0 s1; do
 		unplug $port
 		set_port $port up
 		wait_for "the spare link" all_redundant
 	done
 	sleep 3
-	dismiss server.$PORT recv=100000 end
+	dismiss server.$PORT recv:100000 recv:1=EOF
 }
 
 run_cases "replug flap churn slow_reader" "$@"

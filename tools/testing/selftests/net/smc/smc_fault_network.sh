@@ -99,8 +99,8 @@ case_silent_link()
 	begin_without_keepalive 2
 	wait_for_two_links
 	lose 0 100%
-	ask client.$PORT send=100
-	ask server.$PORT recv=100
+	ask client.$PORT send:100
+	ask server.$PORT recv:100
 	[ "$(counter_total send_stalls)" -gt 0 ] || die "something else took the link down"
 	lose 0 0%
 	hang_up $PORT
@@ -113,11 +113,11 @@ case_outage()
 	wait_for_two_links
 	lose 0 100%
 	lose 1 100%
-	ask client.$PORT send=100
+	ask client.$PORT send:100
 	sleep 12
 	lose 0 0%
 	lose 1 0%
-	ask server.$PORT recv=100
+	ask server.$PORT recv:100
 	[ "$(counter_total send_stalls)" = 0 ] || die "a link was given up"
 	hang_up $PORT
 }
@@ -127,9 +127,9 @@ case_endless_outage()
 	begin_without_keepalive 1
 	set_for_case $PARAMETERS/stall_timeout_ms 2000
 	lose 0 100%
-	ask server.$PORT send=100
-	dismiss client.$PORT send=100 reset
-	dismiss server.$PORT reset
+	ask server.$PORT send:100
+	dismiss client.$PORT send:100 drain=ECONNRESET
+	dismiss server.$PORT drain=ECONNRESET
 	lose 0 0%
 	next_connection_works
 }

@@ -19,7 +19,7 @@ PORTS="smc0 smc1"
 # Waits until the other side has come as far.
 meet()
 {
-	ask "$control" send=1 recv=1
+	ask "$control" send:1 recv:1
 }
 
 ports_set()
@@ -54,9 +54,9 @@ case_set_up()
 	end_start "$role.7630" "" "$server" tcp
 	WAIT_SECONDS=$MEETING_SECONDS
 	if is_stock; then
-		dismiss "$role.7630" recv=1 end
+		dismiss "$role.7630" recv:1 recv:1=EOF
 	else
-		dismiss "$role.7630" send=1 shutdown end
+		dismiss "$role.7630" send:1 shut_wr recv:1=EOF
 	fi
 }
 
@@ -77,7 +77,7 @@ begin()
 	end_start "$control" "" "$server" tcp
 	meet
 	end_start "$end" "" "$server"
-	ask "$end" send=5000 recv=5000
+	ask "$end" send:5000 recv:5000
 	wait_for "a second link" has 1 groups "type=symmetric"
 	port=$(smc_ctl sockets | sed -n "s/.*port=$1 .* device=rxe_\([^ ]*\) .*/\1/p")
 	meet
@@ -121,11 +121,11 @@ unplug()
 case_late_reader()
 {
 	begin 7632
-	is_stock || dismiss "$end" send=100000
+	is_stock || dismiss "$end" send:100000
 	meet
 	if is_stock; then
 		sleep 3
-		dismiss "$end" recv=100000 end
+		dismiss "$end" recv:100000 recv:1=EOF
 	fi
 	meet
 }
@@ -133,15 +133,15 @@ case_late_reader()
 case_stock_closes()
 {
 	begin 7634
-	finish "recv=50000 end" send=50000
+	finish "recv:50000 recv:1=EOF" send:50000
 }
 
 # It closes with data unread.
 case_stock_resets()
 {
 	begin 7636
-	by_side send=100 recv=1
-	finish reset ""
+	by_side send:100 recv:1
+	finish drain=ECONNRESET ""
 }
 
 case_failover_under_load()
@@ -153,7 +153,7 @@ case_failover_under_load()
 	[ "$role" = server ] || wait_for "the load to start" is_ready "$load_pid"
 	unplug
 	load_stop
-	finish "send=100 recv=100 end" "recv=100 send=100"
+	finish "send:100 recv:100 recv:1=EOF" "recv:100 send:100"
 }
 
 # Each side has data under way, and ours has shut down behind it.
@@ -162,9 +162,9 @@ case_data_lost()
 	begin 7640
 	mute
 	meet
-	by_side "send=10000 shutdown" send=10000
+	by_side "send:10000 shut_wr" send:10000
 	unplug 0.5
-	finish "recv=10000 end" "recv=10000 end"
+	finish "recv:10000 recv:1=EOF" "recv:10000 recv:1=EOF"
 }
 
 # acknowledgement_lost PORT STEP: data that crosses the first wrap of the stock side's
@@ -172,39 +172,39 @@ case_data_lost()
 acknowledgement_lost()
 {
 	begin "$1"
-	by_side send=55000 recv=55000
+	by_side send:55000 recv:55000
 	if is_stock; then mute; fi
 	meet
-	by_side "send=10000 $2" recv=1
+	by_side "send:10000 $2" recv:1
 	unplug
 }
 
 case_closing_across_wrap()
 {
-	acknowledgement_lost 7642 shutdown
-	finish end "recv=9999 end"
+	acknowledgement_lost 7642 shut_wr
+	finish recv:1=EOF "recv:9999 recv:1=EOF"
 }
 
 case_open_across_wrap()
 {
 	acknowledgement_lost 7644 ""
-	finish "send=1 shutdown end" "recv=10000 end"
+	finish "send:1 shut_wr recv:1=EOF" "recv:10000 recv:1=EOF"
 }
 
 # The stock side answers our probes, and then falls silent.
 case_keepalive()
 {
 	begin 7646
-	by_side keepalive ""
+	by_side keepalive:1,1,3 ""
 	sleep 6
-	by_side "send=10 recv=10" "recv=10 send=10"
+	by_side "send:10 recv:10" "recv:10 send:10"
 	if is_stock; then
 		sleep 1
 		tc qdisc add dev "$netdev" root netem loss 100%
 		sleep 8
 		tc qdisc del dev "$netdev" root
 	fi
-	finish timeout ""
+	finish drain=ETIMEDOUT ""
 }
 
 case_teardown()

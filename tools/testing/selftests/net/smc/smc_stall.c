@@ -7,7 +7,6 @@
 
 #include <arpa/inet.h>
 #include <err.h>
-#include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +29,6 @@ struct options opt = {
 	.least_steps = 1,
 };
 
-const char * const side_names[] = { "client", "server" };
 static const char * const contact_names[] = { "first", "cold", "warm" };
 
 static unsigned int port;
@@ -244,14 +242,6 @@ static void sweep(void)
 	ask(SERVER, PASS, 0);
 }
 
-static unsigned int parse_name(const char *text, const char * const *names, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (!strcmp(text, names[i]))
-			return i;
-	errx(EXIT_USAGE, "expected a word such as '%s', not '%s'", names[0], text);
-}
-
 static void parse_stalls(char *list)
 {
 	for (opt.stalls = 0; list; opt.stalls++) {
@@ -271,89 +261,60 @@ static void parse_steps(char *text)
 		opt.last_step = parse_number("--step", text, opt.first_step, MAX_STEPS - 2);
 }
 
-static void parse_option(int letter)
+static void parse_contact(char *name)
 {
-	switch (letter) {
-	case 'a':
-		opt.loses_acked = true;
-		break;
-	case 'c':
-		opt.contact = parse_name(optarg, contact_names, COUNT(contact_names));
-		break;
-	case 'e':
-		opt.every = parse_number("--every", optarg, 1, MAX_STEPS);
-		break;
-	case 'g':
-		opt.regroup = optarg;
-		break;
-	case 'h':
-		opt.hold = optarg;
-		break;
-	case 'k':
-		opt.stock = parse_name(optarg, side_names, COUNT(side_names));
-		break;
-	case 'l':
-		opt.late = parse_name(optarg, side_names, COUNT(side_names));
-		break;
-	case 'm':
-		opt.least_steps = parse_number("--least", optarg, 1, MAX_STEPS);
-		break;
-	case 'n':
-		opt.nonblocking = parse_number("--nonblocking", optarg, 0, 1);
-		break;
-	case 'o':
-		parse_steps(optarg);
-		break;
-	case 'p':
-		opt.shape = shape_named(optarg);
-		break;
-	case 'r':
-		opt.release = optarg;
-		break;
-	case 's':
-		opt.seed = parse_number("--seed", optarg, 0, UINT_MAX);
-		break;
-	case 't':
-		parse_stalls(optarg);
-		break;
-	case 'v':
-		opt.verbose = true;
-		break;
-	default:
-		exit(EXIT_USAGE);
-	}
+	opt.contact = parse_name("contact", name, contact_names, COUNT(contact_names));
+}
+
+static enum side parse_side(const char *name)
+{
+	return parse_name("side", name, side_names, COUNT(side_names));
+}
+
+static void parse_shape(char *name)
+{
+	opt.shape = shape_named(name);
 }
 
 /* Gives this process's side. */
 static enum side parse_arguments(int argc, char **argv)
 {
-	static const struct option names[] = {
-		{ "contact", 1, NULL, 'c' }, { "every", 1, NULL, 'e' }, { "regroup", 1, NULL, 'g' },
-		{ "hold", 1, NULL, 'h' }, { "stock", 1, NULL, 'k' }, { "late", 1, NULL, 'l' },
-		{ "nonblocking", 1, NULL, 'n' }, { "step", 1, NULL, 'o' },
-		{ "shape", 1, NULL, 'p' },
-		{ "release", 1, NULL, 'r' }, { "seed", 1, NULL, 's' }, { "stalls", 1, NULL, 't' },
-		{ "least", 1, NULL, 'm' }, { "verbose", 0, NULL, 'v' },
-		{ "loses-acked", 0, NULL, 'a' }, {},
+	const char *late = "client", *stock = NULL;
+	struct setting settings[] = {
+		{ "stalls", .parse = parse_stalls },
+		{ "shape", .parse = parse_shape },
+		{ "contact", .parse = parse_contact },
+		{ "regroup", .text = &opt.regroup },
+		{ "nonblocking", .number = &opt.nonblocking, 0, 1 },
+		{ "hold", .text = &opt.hold },
+		{ "release", .text = &opt.release },
+		{ "loses-acked", .flag = &opt.loses_acked },
+		{ "late", .text = &late },
+		{ "stock", .text = &stock },
+		{ "least", .number = &opt.least_steps, 1, MAX_STEPS },
+		{ "seed", .number = &opt.seed, 0, UINT_MAX },
+		{ "every", .number = &opt.every, 1, MAX_STEPS },
+		{ "step", .parse = parse_steps },
+		{ "verbose", .flag = &opt.verbose },
 	};
-	int letter;
 
 	opt.shape = shape_named("echo");
-	while ((letter = getopt_long(argc, argv, "", names, NULL)) != -1)
-		parse_option(letter);
-	if (argc - optind != 2 || !opt.stalls ||
-	    inet_pton(AF_INET, argv[optind + 1], &opt.server.sin_addr) != 1)
-		errx(EXIT_USAGE,
-		     "usage: pair|client|server ADDR --stalls S[,S...]; see the README");
+	argv = parse_settings(argc, argv, settings, COUNT(settings), 2, "pair|client|server ADDR");
+	opt.late = parse_side(late);
+	opt.stock = stock ? parse_side(stock) : NEITHER;
+	if (inet_pton(AF_INET, argv[1], &opt.server.sin_addr) != 1)
+		errx(EXIT_USAGE, "'%s' is not an IPv4 address", argv[1]);
+	if (!opt.stalls)
+		errx(EXIT_USAGE, "--stalls is missing");
 	if (opt.contact == FIRST && !opt.regroup)
 		errx(EXIT_USAGE, "--contact first needs --regroup");
 	if (!opt.hold != !opt.release)
 		errx(EXIT_USAGE, "--hold and --release go together");
 	opt.server.sin_port = htons(CONTROL_PORT);
-	opt.one_host = !strcmp(argv[optind], "pair");
+	opt.one_host = !strcmp(argv[0], "pair");
 	if (opt.one_host && (opt.late != CLIENT || opt.stock != NEITHER))
 		errx(EXIT_USAGE, "--late and --stock are for two hosts");
-	return opt.one_host ? CLIENT : parse_name(argv[optind], side_names, COUNT(side_names));
+	return opt.one_host ? CLIENT : parse_side(argv[0]);
 }
 
 int main(int argc, char **argv)

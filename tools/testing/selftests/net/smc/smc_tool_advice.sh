@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Provokes each cause of a fallback that one kernel can. smc-wr must name it, and
 # its remedy must work: a command is run as printed.
+# shellcheck disable=SC2086 # the programs are words
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
@@ -29,7 +30,7 @@ case_first_steps()
 	wire_bare
 	undo_on_exit client
 	undo_on_exit server
-	start server ready ip netns exec server smc_plain serve :: $ECHO_PORT
+	start server ready ip netns exec server $SERVE
 	connects tcp
 	said "did not offer SMC.*(0x03010000)" "mend: start the other end with: smc-wr run -- PROGRAM"
 	kill "$pid"
@@ -76,7 +77,7 @@ case_first_steps()
 case_loopback()
 {
 	rewire 1
-	start server ready ip netns exec client smc-wr run --exec -- smc_plain serve :: $ECHO_PORT
+	start server ready ip netns exec client smc-wr run --exec -- $SERVE
 	for address in 127.0.0.1 "$SUBNET.1"; do
 		diagnose 0 client "$address"
 		said "cause: $address is reached over loopback"
@@ -93,7 +94,8 @@ case_fast_open()
 {
 	rewire 1
 	echo_server
-	tool 1 client run --strict -- smc_plain fast-open "$(server_addr)" $ECHO_PORT
+	tool 1 client run --strict -- \
+		smc_steps tcp "c@$(server_addr):$ECHO_PORT" 1 fast_open call close
 	said "(0x03060000)" "mend: turn TCP Fast Open off"
 	connects smc
 }
@@ -161,8 +163,7 @@ case_device_refuses()
 			echo_server
 		fi
 		device_fault c0 setup "$verb"
-		exits 0 ip netns exec client smc-wr run -- \
-			smc_plain once "$(server_addr)" $ECHO_PORT
+		exits 0 ip netns exec client smc-wr run -- $ONCE
 		# The link can do without some.
 		grep -q "1 fell back" "$scratch/said" || continue
 		said "(0x01010000)\|(0x09990002)" "mend: connect again"

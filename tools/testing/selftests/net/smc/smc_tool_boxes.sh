@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # SMC-R from a container, whose host is the namespace "client".
+# shellcheck disable=SC2086 # the programs are words
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
@@ -40,10 +41,11 @@ box_is_healthy()
 
 both_ways()
 {
-	exits 0 in_box smc-wr run --strict -- smc_plain once "$(server_addr)" $ECHO_PORT
+	exits 0 in_box smc-wr run --strict -- $ONCE
 	start boxed ready nsenter -t "$box_pid" -U -n \
-		smc-wr run --exec -- smc_plain serve "$BOX_ADDR" $ECHO_PORT
-	exits 0 ip netns exec server smc-wr run --strict -- smc_plain once "$BOX_ADDR" $ECHO_PORT
+		smc-wr run --exec -- smc_steps tcp "s@$BOX_ADDR:$ECHO_PORT" 1 serve
+	exits 0 ip netns exec server smc-wr run --strict -- \
+		smc_steps tcp "c@$BOX_ADDR:$ECHO_PORT" 1 call close
 }
 
 on_adapter()
@@ -56,14 +58,13 @@ on_adapter()
 	said "^ok .*test_c0 port 1 under box0" "^ok .*route to"
 	both_ways
 
-	start holder ready nsenter -t "$box_pid" -U -n \
-		smc-wr run -- smc_plain hold "$(server_addr)" $ECHO_PORT 1
+	start holder ready nsenter -t "$box_pid" -U -n smc-wr run -- $HOLD
 	holder_pid=$pid
 	exits 0 in_box smc-wr conns --port $ECHO_PORT
-	said "^smc_plain .* $BOX_ADDR:.* SMC-R .* test_c0 port 1"
+	said "^smc_steps .* $BOX_ADDR:.* SMC-R .* test_c0 port 1"
 	tool 1 client drain
-	said "^net:.*smc_plain .* $BOX_ADDR:" "still open or closing: 1 "
-	exits 1 in_box smc-wr run --strict -- smc_plain once "$(server_addr)" $ECHO_PORT
+	said "^net:.*smc_steps .* $BOX_ADDR:" "still open or closing: 1 "
+	exits 1 in_box smc-wr run --strict -- $ONCE
 	said "1 fell back"
 	release
 }
@@ -113,7 +114,7 @@ case_behind_a_gateway()
 	END
 	ip netns exec client sh -c "echo 1 >/proc/sys/net/ipv4/ip_forward"
 	ip -n server route add default via "$SUBNET.1"
-	exits 1 in_box smc-wr run --strict -- smc_plain once "$(server_addr)" $ECHO_PORT
+	exits 1 in_box smc-wr run --strict -- $ONCE
 	said "cause: eth0 is a veth to a gateway, as behind a NAT bridge or an overlay"
 	exits 1 in_box smc-wr doctor
 	said "NAT bridge" "mend: give the container a macvlan or ipvlan"

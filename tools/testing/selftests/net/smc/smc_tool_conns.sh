@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # smc-wr's conns and probe, and the metrics of a whole host. If SMC_METRICS names
 # a file, the last are also written there.
+# shellcheck disable=SC2086 # the programs are words
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
@@ -31,22 +32,22 @@ case_conns()
 	rewire 1
 	server="$(server_addr):$ECHO_PORT"
 	echo_server
-	start plain ready ip netns exec client smc_plain hold "$(server_addr)" $ECHO_PORT 1
+	start plain ready ip netns exec client $HOLD
 	plain_pid=$pid
 	hold 2
 	lists 3 client
-	said "^smc_plain  *[0-9]*  $SUBNET.1:[0-9]*  $server  SMC-R  1000  *1000  *65536  test_c0 port 1 link 1$" \
-		"^smc_plain  *$plain_pid  .* $server  TCP  *1000  *1000 .* did not ask for SMC$"
+	said "^smc_steps  *[0-9]*  $SUBNET.1:[0-9]*  $server  SMC-R  1000  *1000  *65536  test_c0 port 1 link 1$" \
+		"^smc_steps  *$plain_pid  .* $server  TCP  *1000  *1000 .* did not ask for SMC$"
 	lists 1 server --mode TCP
-	said "^smc_plain  *$server_pid  $server  $SUBNET.1:.* 1000  *1000 .*did not offer SMC"
-	lists 2 server --json --mode smc-r --process " SMC_plain" --port $ECHO_PORT
+	said "^smc_steps  *$server_pid  $server  $SUBNET.1:.* 1000  *1000 .*did not offer SMC"
+	lists 2 server --json --mode smc-r --process " SMC_steps" --port $ECHO_PORT
 	said "\"pid\":$server_pid," "\"local\":\"$server\"" '"sent_bytes":1000' \
 		'"buffer_bytes":65536' '"link":{"device":"test_s0","link_id":1,"port":1}'
 	lists 1 client --process "$plain_pid"
 	lists 0 client --port 1
 	lists 0 client --process redis
 	lists 7 "" --all-namespaces
-	said "^client  *smc_plain" "^server  *smc_plain"
+	said "^client  *smc_steps" "^server  *smc_steps"
 	unprivileged 0 client conns
 	said "^- .* SMC-R "
 	unprivileged 4 "" "conns -A"
@@ -55,7 +56,7 @@ case_conns()
 
 	# The peer's RMB takes 64 KiB of this, and so it counts as much as our own does.
 	steps_start smcr 1 open c.send:1M pause:0.1 stop
-	lists 1 client --json --process smc_steps
+	lists 1 client --json --process smc_steps --mode smc-r
 	said "\"buffer_bytes\":${MIB}[,}]"
 	steps_finish
 
@@ -75,9 +76,9 @@ case_listeners()
 {
 	rewire 1
 	echo_server
-	start plain ready ip netns exec server smc_plain serve :: 7612
+	start plain ready ip netns exec server smc_steps tcp s@:::7612 1 serve
 	lists 1 server
-	said "^smc_plain  *$server_pid  \[::\]:$ECHO_PORT  - *listen "
+	said "^smc_steps  *$server_pid  \[::\]:$ECHO_PORT  - *listen "
 	lists 1 server --mode listen --json
 	said '^], "listeners": \[$' '"peer":null'
 	lists 0 server --mode smc-r
@@ -87,8 +88,8 @@ case_odd_process()
 {
 	rewire 1
 	echo_server
-	cp "$(command -v smc_plain)" "$scratch/$(printf 'a"\033[m\nb')"
-	start odd ready ip netns exec client "$scratch"/a* hold "$(server_addr)" $ECHO_PORT 1
+	cp "$(command -v smc_steps)" "$scratch/$(printf 'a"\033[m\nb')"
+	start odd ready ip netns exec client "$scratch"/a* ${HOLD#* }
 	lists 1 client --process 'a"\x1b[m\x0ab'
 	never_said '[^ -~]'
 	lists 1 client --json
@@ -165,11 +166,11 @@ case_metrics()
 	echo_server
 	hold 2
 	wait_for_two_links
-	exits 0 ip netns exec client smc_plain once "$(server_addr)" $ECHO_PORT
+	exits 0 ip netns exec client $ONCE
 	# A namespace that has only a process, and no name.
 	start box ready unshare -n sh -c "ip link set lo up
-		exec smc-wr run --exec -- smc_plain serve 127.0.0.1 $ECHO_PORT"
-	nsenter -t "$pid" -n smc_plain once 127.0.0.1 $ECHO_PORT
+		exec smc-wr run --exec -- smc_steps tcp s@127.0.0.1:$ECHO_PORT 1 serve"
+	nsenter -t "$pid" -n smc_steps tcp "c@127.0.0.1:$ECHO_PORT" 1 call close
 	tool 0 "" stat --prometheus
 	metric namespaces_complete 1 groups_without_spare 0 'groups{type="symmetric"}' 2 \
 		'smcr_connections_total{netns="client"}' 2 'fallbacks_total{netns="server"}' 1 \
@@ -202,7 +203,7 @@ case_all_metrics()
 {
 	failover device_fault c0 send_status 5 "$LOC_PROT_ERR"
 	echo_server
-	exits 0 ip netns exec client smc_plain once "$(server_addr)" $ECHO_PORT
+	exits 0 ip netns exec client $ONCE
 	tool 0 "" stat --prometheus
 	said "^smc_wr_device_completion_errors_total"
 	[ -z "${SMC_METRICS:-}" ] || cp "$scratch/said" "$SMC_METRICS"

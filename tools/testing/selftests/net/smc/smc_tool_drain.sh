@@ -25,7 +25,7 @@ case_drain()
 	for side in server client; do
 		unprivileged 4 $side drain
 		tool 1 $side drain --wait 0
-		said "by .0, .1 use TCP" "smc_plain .* SMC-R" "still open or closing: 4 SMC-R conn"
+		said "by .0, .1 use TCP" "smc_steps .* SMC-R" "still open or closing: 4 SMC-R conn"
 		connects tcp
 		tool 1 $side doctor
 		said "is drained"
@@ -83,7 +83,7 @@ case_undo_waits()
 	said "would first have to drain 2 SMC-R connections" "would remove the Soft-RoCE"
 	connects smc
 	tool 1 client setup --undo
-	said "smc_plain .* rxe_c0 port 1" "nothing is removed"
+	said "smc_steps .* rxe_c0 port 1" "nothing is removed"
 	connects tcp
 	tool 0 client setup
 	said "may use SMC-R again" "nothing to change"

@@ -12,18 +12,19 @@ TOO_SHORT='too short to repay a handshake (0x06040000)'
 BROKEN='RoCE between the two hosts failed lately.*(0x06010000)'
 SERVER=$(server_addr)
 
-# The arguments of smc_requests, as an ordinary TCP program.
+# The arguments of smc_traffic, as an ordinary TCP program.
 requests()
 {
 	echo ping >"$scratch/text"
-	echo "$SERVER $ECHO_PORT $scratch/text $scratch/text --tcp"
+	echo "$SERVER --port $ECHO_PORT --tcp --mode texts" \
+		"--request-file $scratch/text --reply-file $scratch/text"
 }
 
 # flood STATUS
 flood()
 {
 	# shellcheck disable=SC2046 # they are words
-	tool "$1" client run --strict -- smc_requests $(requests) --reconnect --seconds 0.2
+	tool "$1" client run --strict -- smc_traffic client $(requests) --per-conn 1 --seconds 0.2
 }
 
 case_blocked_peer()
@@ -76,7 +77,7 @@ case_short_service()
 	short_conns_on_tcp 1
 	# The server's run needs a program that ends well.
 	start server listening ip netns exec server smc-wr run --strict -- sh -c \
-		"smc_requests $(requests) --serve & trap 'kill \$!; exit 0' USR1; wait"
+		"smc_traffic server $(requests) & trap 'kill \$!; exit 0' USR1; wait"
 	server_pid=$pid
 	flood 0
 	said "as client: the service's connections are $TOO_SHORT"
@@ -100,7 +101,7 @@ case_plain_server()
 	rewire 1
 	short_conns_on_tcp 1
 	# shellcheck disable=SC2046 # they are words
-	start server listening ip netns exec server smc_requests $(requests) --serve
+	start server listening ip netns exec server smc_traffic server $(requests)
 	flood 1
 	said 'did not offer SMC'
 	never_said "$TOO_SHORT"

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # What a service needs of smc-wr: signals, --exec, the configuration, drop-ins.
 # shellcheck disable=SC2016 # the dollar signs are for inner shells
+# shellcheck disable=SC2086 # the programs are words
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
@@ -14,7 +15,7 @@ DROP_INS=/etc/systemd/system/smc-selftest.service.d
 
 case_dispositions()
 {
-	for launcher in env "smc_plain launch"; do
+	for launcher in env "smc_ctl launch"; do
 		# shellcheck disable=SC2086 # several words
 		$launcher grep '^Sig[BI]' /proc/self/status >"$scratch/$launcher"
 		for option in -- --exec; do
@@ -23,8 +24,8 @@ case_dispositions()
 				grep '^Sig[BI]' /proc/self/status | diff "$scratch/$launcher" -
 		done
 	done
-	! cmp -s "$scratch/env" "$scratch/smc_plain launch" || die "the launcher changed nothing"
-	exits 7 smc_plain launch smc-wr run -- sh -c 'exit 7'
+	! cmp -s "$scratch/env" "$scratch/smc_ctl launch" || die "the launcher changed nothing"
+	exits 7 smc_ctl launch smc-wr run -- sh -c 'exit 7'
 	exits 168 smc-wr run -- sh -c 'kill -40 $$'
 }
 
@@ -41,7 +42,7 @@ case_exec()
 	exits 127 smc-wr run --exec -- no-such-program
 	exits 2 smc-wr run --exec --strict -- true
 	echo_server
-	[ "$(cat "/proc/$server_pid/comm")" = smc_plain ] || die "it is not the program"
+	[ "$(cat "/proc/$server_pid/comm")" = smc_steps ] || die "it is not the program"
 	connects smc
 }
 
@@ -49,15 +50,16 @@ case_sanitizer()
 {
 	rewire 1
 	echo_server
-	# It fails unless this arrives too, for it never frees its address.
-	export ASAN_OPTIONS=detect_leaks=0
-	set -- smc_plain_asan once "$(server_addr)" $ECHO_PORT
+	export ASAN_OPTIONS=detect_leaks=0:atexit=1
+	set -- smc_steps_asan tcp "c@$(server_addr):$ECHO_PORT" 1 call close
 	tool 0 client run --strict -- "$@"
+	# The user's options have arrived too.
+	said "AddressSanitizer exit stats"
 	# As a script's child, whose options replace ours.
 	tool 0 client run --strict -- env ASAN_OPTIONS=detect_leaks=0 "$@"
-	runtime=$(LD_TRACE_LOADED_OBJECTS=1 smc_plain_asan | awk '/libasan/ { print $3 }')
+	runtime=$(LD_TRACE_LOADED_OBJECTS=1 smc_steps_asan | awk '/libasan/ { print $3 }')
 	exits 0 ip netns exec client env LD_PRELOAD="$runtime" \
-		smc-wr run --strict -- smc_plain once "$(server_addr)" $ECHO_PORT
+		smc-wr run --strict -- $ONCE
 }
 
 # in_state LETTER PID
@@ -68,7 +70,7 @@ in_state()
 
 case_signals()
 {
-	start shell ready smc_plain launch smc-wr run -- sh -c '
+	start shell ready smc_ctl launch smc-wr run -- sh -c '
 		for signal in WINCH ALRM 40; do trap "echo got $signal" $signal; done
 		echo ready $$
 		while :; do sleep 0.1; done'
@@ -228,7 +230,7 @@ case_drop_in()
 	called "daemon-reload,try-restart -- smc-selftest.service,"
 	setting=$(sed -n 's/^Environment="\(.*\)"$/\1/p' $DROP_INS/*.conf)
 	[ "${setting#*preload.so}" = :libm.so.6 ] || die "the drop-in has $setting"
-	start server ready ip netns exec server env "$setting" smc_plain serve :: $ECHO_PORT
+	start server ready ip netns exec server env "$setting" $SERVE
 	connects smc
 
 	unit "Environment=$setting"
@@ -242,7 +244,7 @@ case_drop_in()
 # serve [LAUNCHER...]: as the process of the service.
 serve()
 {
-	start server ready ip netns exec server "$@" smc_plain serve :: $ECHO_PORT
+	start server ready ip netns exec server "$@" $SERVE
 	echo "$pid" >"$cgroups/smc-selftest/cgroup.procs"
 }
 
@@ -310,7 +312,7 @@ case_no_hooks()
 {
 	rewire 1
 	echo_server
-	exits 0 ip netns exec client smc-wr run --kernel -- smc_plain once "$(server_addr)" $ECHO_PORT
+	exits 0 ip netns exec client smc-wr run --kernel -- $ONCE
 	said "lacks the BPF hook update_socket_protocol.* using the preload" \
 		"1 of 1 connection used SMC-R"
 	tool 3 client switch on

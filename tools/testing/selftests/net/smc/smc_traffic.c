@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A load generator that proves its sockets are SMC-R and checks every byte. */
+/* Carries a load, checks every byte, and measures it. README has the options. */
 
-#include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,7 +15,29 @@
 #include "meter.h"
 #include "traffic.h"
 
-#define NO_LISTENER (-1)
+int pattern_fd;
+
+/* SMC falls back to TCP without a word, so ask the kernel about every socket. */
+static void prove_transport(const struct conn *conns, bool is_client)
+{
+	enum transport expected = opt.fallback ? TRANSPORT_TCP : wired_transport();
+	static struct diag_socket found[MAX_CONNS];
+	static int fds[MAX_CONNS];
+	unsigned int i;
+
+	for (i = 0; i < opt.conns; i++)
+		fds[i] = conns[i].fd;
+	diag_find(fds, found, opt.conns);
+	for (i = 0; i < opt.conns; i++) {
+		if (found[i].transport != expected)
+			errx(1, "socket %u is %s, not %s (reason 0x%08x, peer's 0x%08x)", i,
+			     transport_name(found[i].transport), transport_name(expected),
+			     found[i].reason, found[i].peer_reason);
+		if (opt.fallback && is_client && found[i].reason != opt.fallback)
+			errx(1, "socket %u fell back for reason 0x%08x, not 0x%08x", i,
+			     found[i].reason, opt.fallback);
+	}
+}
 
 static void print_result(const struct conn *conns, const struct sample *timed)
 {
@@ -41,7 +60,7 @@ static void print_result(const struct conn *conns, const struct sample *timed)
 	putchar('\n');
 }
 
-static void run_end(int listener)
+static void run_streams(int listener)
 {
 	struct conn *conns = calloc(opt.conns, sizeof(*conns));
 	uint8_t *buffers = calloc(opt.conns, MAX_CHUNK);
@@ -52,7 +71,6 @@ static void run_end(int listener)
 
 	if (!conns || !buffers)
 		err(1, "no memory for %u connections", opt.conns);
-	program_invocation_short_name = is_client ? "smc_traffic client" : "smc_traffic server";
 	watchdog_start(conns);
 	if (is_client && opt.idle_client &&
 	    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){}))
@@ -84,59 +102,62 @@ static void run_end(int listener)
 		print_result(conns, drives ? &timed : NULL);
 }
 
-static void enter_namespace(const char *path)
+static void run_end(int listener)
 {
-	int fd = open(path, O_RDONLY);
-
-	if (fd < 0 || setns(fd, CLONE_NEWNET))
-		err(1, "cannot enter %s (run smc_wire.sh up)", path);
-	close(fd);
+	program_invocation_short_name =
+		listener == NO_LISTENER ? "smc_traffic client" : "smc_traffic server";
+	if (opt.mode == MODE_SHAPE)
+		shape_run(listener);
+	else if (opt.mode == MODE_TEXTS)
+		texts_run(listener);
+	else
+		run_streams(listener);
 }
 
-static void fork_end(int listener)
+/* Returns 0 in the child, which ends with us. */
+static pid_t fork_end(void)
 {
 	pid_t pid = fork();
 
 	if (pid < 0)
 		err(1, "fork");
-	if (pid)
-		return;
-
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	run_end(listener);
-	exit(0);
+	if (!pid)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return pid;
 }
 
 static void run_pair(void)
 {
+	bool endless = opt.mode >= MODE_SHAPE;
 	int listener, status;
+	pid_t server, ended;
 
-	enter_namespace("/var/run/netns/server");
+	enter_namespace(SERVER);
 	listener = socket_listen();
-	fork_end(listener);
+	server = fork_end();
+	if (!server) {
+		run_end(listener);
+		return;
+	}
 	close(listener);
 
-	enter_namespace("/var/run/netns/client");
-	fork_end(NO_LISTENER);
+	enter_namespace(CLIENT);
+	if (!fork_end()) {
+		run_end(NO_LISTENER);
+		/* Now, or it would complain of the resets that follow. */
+		if (endless)
+			kill(server, SIGTERM);
+		return;
+	}
 
 	/* An end that fails has said why. Our exit takes the other with it. */
-	while (wait(&status) > 0) {
-		if (WIFSIGNALED(status))
+	while ((ended = wait(&status)) > 0) {
+		if (WIFSIGNALED(status) &&
+		    !(endless && ended == server && WTERMSIG(status) == SIGTERM))
 			errx(1, "one end died of signal %d", WTERMSIG(status));
-		if (WEXITSTATUS(status))
+		if (WIFEXITED(status) && WEXITSTATUS(status))
 			exit(1);
 	}
-}
-
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		err(1, "getrlimit");
-	limit.rlim_cur = limit.rlim_max;
-	if (setrlimit(RLIMIT_NOFILE, &limit))
-		err(1, "setrlimit");
 }
 
 int main(int argc, char **argv)
@@ -145,8 +166,12 @@ int main(int argc, char **argv)
 	/* Whole lines, because both ends of a pair may complain at once. */
 	setlinebuf(stderr);
 	signal(SIGPIPE, SIG_IGN);
-	allow_many_files();
-	pattern_init();
+	allow_sockets(opt.conns);
+	pattern_init(opt.mode == MODE_SHAPE ? PATTERN_MAX_CHUNK : MAX_CHUNK);
+	if (opt.sendfile)
+		pattern_fd = pattern_file();
+	if (opt.mode == MODE_SHAPE)
+		shape_prepare();
 
 	if (opt.role == ROLE_PAIR)
 		run_pair();

@@ -6,9 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common.h"
 #include "diag.h"
-
-#define COUNT(array)	(sizeof(array) / sizeof((array)[0]))
 
 /* A scene stalls one step. Its connections have the ids from step * SLOTS on. */
 #define MAX_STEPS	990
@@ -23,7 +22,6 @@
 #define MAX_STALLS	16
 #define TEXT_LEN	240
 
-enum side { CLIENT, SERVER, NEITHER };
 enum contact { FIRST, COLD, WARM };
 
 struct shape {
@@ -39,7 +37,8 @@ struct options {
 	enum side stock;	/* whose host has none of our fixes */
 	const struct shape *shape;
 	enum contact contact;
-	bool nonblocking, verbose, loses_acked;
+	bool verbose, loses_acked;
+	unsigned int nonblocking;
 	unsigned int stall_ms[MAX_STALLS], stalls;
 	unsigned int seed, every, first_step, last_step, least_steps;
 	const char *regroup, *hold, *release;
@@ -83,7 +82,6 @@ struct answer {
 };
 
 extern struct options opt;
-extern const char * const side_names[];
 
 /* stall_ends.c */
 const struct shape *shape_named(const char *name);

@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <linux/smc.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,18 +135,10 @@ static void await_stall(unsigned int ms, struct answer *answer)
 		err(1, "cannot read %s", STALLER);
 }
 
-static void enter_namespace(enum side side)
+static void enter(enum side side)
 {
-	char path[32];
-	int fd;
-
-	if (!opt.one_host)
-		return;
-	snprintf(path, sizeof(path), "/var/run/netns/%s", side_names[side]);
-	fd = open_file(path, O_RDONLY);
-	if (setns(fd, CLONE_NEWNET))
-		err(1, "cannot enter %s", path);
-	close(fd);
+	if (opt.one_host)
+		enter_namespace(side);
 }
 
 static bool has_ended(const struct record *record)
@@ -168,9 +159,9 @@ static struct answer serve(enum side side, struct question question)
 
 	switch (question.request) {
 	case LISTEN:
-		enter_namespace(SERVER);
+		enter(SERVER);
 		answer.number = server_start();
-		enter_namespace(CLIENT);
+		enter(CLIENT);
 		users_at_start = read_number(MODULE_USERS);
 		break;
 	case ARM:

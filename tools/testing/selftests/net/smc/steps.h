@@ -6,14 +6,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "common.h"
+#include "pattern.h"
+
 #define MAX_CONNS	30000
 #define MAX_MOCKS	2000
+#define CHUNK		65536
 #define PATIENCE_MS	60000
 
 struct end {
 	int fd;
-	size_t origin, sent, received;
+	uint32_t number, origin;
+	size_t sent, received;
 	struct end *peer;
+	/* Its sends and receives wait in the call, and not in poll(). */
+	bool blocks;
 	/* The last pages that it has lent. */
 	unsigned char *loan;
 	size_t loan_size;
@@ -21,12 +28,43 @@ struct end {
 
 /* An end that another machine holds has no socket, and takes no steps. */
 extern struct end listener, clients[MAX_CONNS], servers[MAX_CONNS];
-extern struct sockaddr_in address;
 extern unsigned int conns;
+extern bool listening;
+/* The end that we hold, or NEITHER for both. */
+extern enum side only;
+extern enum carrier { ONLY_TCP, ONLY_SMCR, SMCR_OR_NO_MEMORY, FALLBACK, ANY } carrier;
+/* The server's. The port is at the same place in both families. */
+extern union address {
+	struct sockaddr any;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+} address;
 
-void enter_namespace(const char *path);
+/* smc_steps.c */
+int new_socket(void);
+void make_ends(unsigned int count);
+void start_listening(int backlog);
+int dial(struct end *client);
 int start_connect(struct end *client);
-const unsigned char *pattern_at(const struct end *sender, size_t offset);
+void expect(const char *step, const char *result, const char *wanted);
+
+/* steps_verbs.c: a result is "ok", an errno's name, or what else was seen. */
+const char *take_verb(const char *verb, struct end *end, const char *argument);
+const char *outcome(long status);
+int events(const struct end *end, int wanted, int milliseconds);
+const char *send_up_to(struct end *end, size_t left, int milliseconds);
+const char *receive_up_to(struct end *end, size_t left);
+
+/* steps_ends.c */
+const char *do_meet(struct end *end, const char *unused);
+const char *do_call(struct end *end, const char *unused);
+const char *do_echo(struct end *end, const char *unused);
+void serve_echoes(const char *unused);
+void hold(const char *unused);
+
+/* steps_visits.c */
+void visit(const char *argument);
+void pool(const char *argument);
 
 /* steps_loans.c */
 const char *do_sendfile(struct end *end, const char *argument);
@@ -39,11 +77,13 @@ void storm(void);
 
 /* steps_mock.c */
 void mock_server(const char *manner);
-void mock_clients(bool trickling, unsigned int count);
+void silent_clients(const char *count);
+void trickling_clients(const char *count);
+const char *do_forge(struct end *end, const char *changes);
 
 /* steps_disturb.c */
 pid_t fork_helper(void);
 void disturb(const char *how);
-void stop_disturbing(void);
+void stop_disturbing(const char *unused);
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A child that halts its parent again and again, in ways that no handler sees. */
 
-#include <err.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -98,7 +97,7 @@ void disturb(const char *how)
 	exit(0);
 }
 
-void stop_disturbing(void)
+void stop_disturbing(const char *unused)
 {
 	int status;
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The steps that give a socket pages, which it need not copy. */
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
@@ -20,7 +19,7 @@
 static void fill_in(const struct end *end)
 {
 	for (size_t i = 0; i < end->loan_size; i++)
-		end->loan[i] = *pattern_at(end, end->sent + i);
+		end->loan[i] = *pattern_at(end->origin + end->sent + i);
 }
 
 static ssize_t by_sendfile(const struct end *end, int file)

@@ -4,7 +4,6 @@
  * do that, so these speak just enough TCP by hand, over a path that loses nothing.
  */
 
-#include <err.h>
 #include <linux/filter.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
@@ -23,6 +22,11 @@
 #define MAX_DATA	1500
 #define TRICKLE_MS	500
 #define ANSWER_MS	3000
+/* In a CLC message */
+#define TYPE_AT		4
+#define GID_ADDRESS_AT	28
+
+enum { PROPOSAL = 1, ACCEPT, CONFIRM };
 
 struct segment {
 	struct sockaddr_in from, to;
@@ -137,7 +141,7 @@ static struct segment await(in_port_t port, int milliseconds, struct segment *an
 static void serve_segment(const char *manner)
 {
 	static const char complaint[] = "500 command not understood\r\n";
-	struct segment answer, got = await(address.sin_port, -1, &answer);
+	struct segment answer, got = await(address.in.sin_port, -1, &answer);
 
 	if (got.flags & TH_SYN) {
 		answer.flags |= TH_SYN;
@@ -158,28 +162,95 @@ static void serve_segment(const char *manner)
 	emit(&answer);
 }
 
-/* Takes the listener's place. It echoes all but a CLC message, which it meets in that manner. */
+static void replace_listener(void)
+{
+	enter_namespace(SERVER);
+	close(listener.fd);
+	listener.fd = reserve(&address.in);
+	open_raw();
+	enter_namespace(CLIENT);
+}
+
+/* It echoes all but a CLC message, which it meets in that manner. */
 void mock_server(const char *manner)
 {
 	if (strcmp(manner, "text") && strcmp(manner, "close") && strcmp(manner, "silent"))
 		errx(EXIT_USAGE, "'%s' is not text, close or silent", manner);
-	enter_namespace("/var/run/netns/server");
-	close(listener.fd);
-	listener.fd = reserve(&address);
-	open_raw();
+	replace_listener();
 	if (!fork_helper())
 		for (;;)
 			serve_segment(manner);
 	close(raw);
-	enter_namespace("/var/run/netns/client");
 	for (unsigned int n = 0; n < conns; n++)
 		clients[n].peer = &clients[n];
+}
+
+/* SMC-Rv2, first contact. */
+static uint8_t accept_message[144] = {
+	0xe2, 0xd4, 0xc3, 0xd9,	/* "SMCR" in EBCDIC */
+	ACCEPT, 0, sizeof(accept_message), 0x28,
+	[8] = 1,		/* the peer's ID */
+	[26] = 0xff, 0xff,	/* a GID for an IPv4 address */
+	[32] = 2,		/* MAC address */
+	[40] = 99,		/* queue pair */
+	[43] = 1,		/* key */
+	[45] = 1,		/* element of the RMB */
+	[49] = 1,		/* token */
+	[50] = 0x23,		/* 64 KiB, and an MTU of 1024 */
+	[104] = 0x80, 0x20,	/* no gateway; Linux, release 0 */
+	[140] = 0xe2, 0xd4, 0xc3, 0xd9,
+};
+
+/* Returns what the client has made of the accept, or NULL if that is still to come. */
+static const char *forge_segment(void)
+{
+	struct segment answer, got = await(address.in.sin_port, PATIENCE_MS, &answer);
+	uint8_t type = got.length > TYPE_AT ? ((const uint8_t *)got.data)[TYPE_AT] : 0;
+
+	if (got.flags & TH_SYN) {
+		answer.flags |= TH_SYN;
+		answer.offers_smc = true;
+	} else if (type == PROPOSAL) {
+		answer.data = accept_message;
+		answer.length = sizeof(accept_message);
+	} else if (type) {
+		answer.flags |= TH_RST;
+		emit(&answer);
+		return type == CONFIRM ? "confirmed" : "declined";
+	} else {
+		return got.flags & (TH_FIN | TH_RST) ? "refused" : NULL;
+	}
+	emit(&answer);
+	return NULL;
+}
+
+/* A client connects, and gets an accept with the changes OFFSET,BYTE,... */
+const char *do_forge(struct end *end, const char *changes)
+{
+	char *rest = *changes ? strdupa(changes) : NULL;
+	const char *result = NULL;
+
+	memcpy(accept_message + GID_ADDRESS_AT, &address.in.sin_addr, sizeof(struct in_addr));
+	while (rest) {
+		size_t at = parse_number("OFFSET", strsep(&rest, ","), 0,
+					 sizeof(accept_message) - 1);
+
+		accept_message[at] = parse_number("BYTE", strsep(&rest, ",") ?: "", 0, UINT8_MAX);
+	}
+	replace_listener();
+	if (!fork_helper()) {
+		end->fd = new_socket();
+		_exit(dial(end));
+	}
+	while (!result)
+		result = forge_segment();
+	return result;
 }
 
 /* Returns the segment that comes next. */
 static struct segment connect_by_hand(void)
 {
-	struct segment next = { .to = address, .flags = TH_SYN, .offers_smc = true };
+	struct segment next = { .to = address.in, .flags = TH_SYN, .offers_smc = true };
 	socklen_t len = sizeof(next.from);
 
 	getsockname(raw, (struct sockaddr *)&next.from, &len);
@@ -195,14 +266,15 @@ static struct segment connect_by_hand(void)
 }
 
 /* They connect with an offer, and then send nothing, or a proposal byte by byte. */
-void mock_clients(bool trickling, unsigned int count)
+static void mock_clients(bool trickling, const char *argument)
 {
+	unsigned int count = parse_number("the number of mocks", argument, 1, MAX_MOCKS);
 	/* Of version 1, and 256 bytes long. */
 	static const char proposal[256] = EYECATCHER "\x01\x01\x00\x10";
 	static struct segment next[MAX_MOCKS];
 
 	open_raw();
-	if (connect(raw, (struct sockaddr *)&address, sizeof(address)))
+	if (connect(raw, &address.any, sizeof(address.in)))
 		err(1, "cannot reach the server");
 	for (unsigned int n = 0; n < count; n++)
 		next[n] = connect_by_hand();
@@ -218,4 +290,14 @@ void mock_clients(bool trickling, unsigned int count)
 		}
 	}
 	_exit(0);
+}
+
+void silent_clients(const char *count)
+{
+	mock_clients(false, count);
+}
+
+void trickling_clients(const char *count)
+{
+	mock_clients(true, count);
 }

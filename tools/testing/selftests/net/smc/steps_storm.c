@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Makes every connection at once. A client names itself, since they arrive in any order. */
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>

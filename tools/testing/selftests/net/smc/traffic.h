@@ -3,35 +3,37 @@
 #define SMC_SELFTEST_TRAFFIC_H
 
 /*
- * One end of a connection drives: it sends messages, decides when to stop, and
- * shuts down its direction. The other follows: it replies as the mode says, and
- * ends with a receipt for all it got, so that a lost tail cannot go unnoticed.
- *
- * Every failure ends the process, with its cause on stderr.
+ * One end of a stream drives: it sends messages, decides when to stop, and shuts
+ * down its direction. The other follows: it replies as the mode says, and ends
+ * with a receipt for all it got, so that a lost tail cannot go unnoticed.
  */
 
-#include <err.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <sys/types.h>
 
-/* Many threads can fail at once. The first keeps stderr, so that its line is whole. */
-#define err(...)	(flockfile(stderr), err(__VA_ARGS__))
-#define errx(...)	(flockfile(stderr), errx(__VA_ARGS__))
+#include "common.h"
+#include "pattern.h"
 
+#define NO_LISTENER	(-1)
 #define MAX_CONNS	4096
+#define MAX_SHAPE_CONNS	256
 #define MAX_SIZES	64
 /* The most that one system call moves. */
 #define MAX_CHUNK	(128 * 1024)
 /* A larger message could fill the buffers before its urgent byte is in. */
 #define MAX_URGENT_SIZE	8192
-#define NO_CORRUPTION	UINT64_MAX
+#define NO_CORRUPTION	UINT32_MAX
 
 enum role { ROLE_PAIR, ROLE_SERVER, ROLE_CLIENT };
 
-enum mode { MODE_ECHO, MODE_UPLOAD, MODE_DOWNLOAD, MODE_DUPLEX, MODE_HALFCLOSE, MODE_URGENT };
+enum mode {
+	/* Streams */
+	MODE_ECHO, MODE_UPLOAD, MODE_DOWNLOAD, MODE_DUPLEX, MODE_HALFCLOSE, MODE_URGENT,
+	/* A second thread makes each system call dearer, so these have one, and no watchdog. */
+	MODE_SHAPE, MODE_TEXTS,
+};
 
 struct options {
 	enum role role;
@@ -41,7 +43,7 @@ struct options {
 	unsigned int conns;
 	uint64_t sizes[MAX_SIZES];
 	unsigned int nr_sizes;
-	uint64_t count;
+	unsigned int count;
 	double seconds;
 	double warmup;
 	double pause;
@@ -51,14 +53,17 @@ struct options {
 	bool sendfile;
 	bool ipproto;
 	bool tcp;
-	int busy_poll;
+	unsigned int busy_poll;
 	bool peer_dies;
 	bool idle_client;
-	uint32_t fallback;
+	unsigned int fallback;
 	unsigned int fail_nth;
-	uint64_t corrupt_at;
+	unsigned int corrupt_at;
 	double stall;
 	double timeout;
+	unsigned int parts, reply, depth, per_conn;
+	bool nagle, elsewhere, faulty;
+	const char *request_file, *reply_file;
 };
 
 /* One direction of a connection. */
@@ -91,22 +96,21 @@ struct conn {
 extern struct options opt;
 void options_parse(int argc, char **argv);
 
-/* traffic_pattern.c */
-void pattern_init(void);
-uint32_t pattern_origin(uint32_t seed, unsigned int conn_id, bool from_driver);
-/* The next MAX_CHUNK bytes of a stream: in memory, or as a place in a file. */
-const uint8_t *pattern_at(const struct stream *stream);
-int pattern_file_at(const struct stream *stream, off_t *offset);
-void pattern_check(const struct conn *conn, size_t len);
+/* smc_traffic.c */
+extern int pattern_fd;
+
+/* traffic_shapes.c and traffic_texts.c: a server runs until it is killed. */
+void shape_prepare(void);
+void shape_run(int listener);
+void texts_run(int listener);
 
 /* traffic_socket.c */
+int socket_open(int flags);
+void socket_set_nagle(int fd, bool on);
 int socket_listen(void);
 int socket_accept(int listener);
 int socket_connect(void);
 void socket_set_nonblocking(int fd, bool on);
-
-/* traffic_proof.c */
-void prove_transport(const struct conn *conns, bool is_client);
 
 /* traffic_framing.c */
 void exchange_greetings(struct conn *conns, bool is_client);

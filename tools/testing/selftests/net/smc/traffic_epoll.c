@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* All connections in one thread. Edge-triggered, so that a lost wake-up stalls. */
 
-#include <err.h>
 #include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>

@@ -2,7 +2,6 @@
 /* The greeting before a connection's payload, and the receipt after it. */
 
 #include <endian.h>
-#include <err.h>
 #include <inttypes.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The system calls that move the payload. */
 
-#include <err.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -10,22 +9,26 @@
 
 #include "traffic.h"
 
+static const uint8_t *next_bytes(const struct stream *stream)
+{
+	return pattern_at(stream->origin + stream->pos);
+}
+
 static ssize_t send_pattern(const struct conn *conn, size_t len)
 {
 	off_t offset;
-	int file;
 
 	if (!opt.sendfile)
-		return send(conn->fd, pattern_at(&conn->tx), len, 0);
+		return send(conn->fd, next_bytes(&conn->tx), len, 0);
 
-	file = pattern_file_at(&conn->tx, &offset);
-	return sendfile(conn->fd, file, &offset, len);
+	offset = next_bytes(&conn->tx) - pattern;
+	return sendfile(conn->fd, pattern_fd, &offset, len);
 }
 
 static ssize_t send_with_corruption(const struct conn *conn, size_t len)
 {
 	uint64_t intact = opt.corrupt_at - conn->tx.pos;
-	uint8_t wrong = *pattern_at(&conn->tx) ^ 1;
+	uint8_t wrong = *next_bytes(&conn->tx) ^ 1;
 
 	if (!intact)
 		return send(conn->fd, &wrong, 1, 0);
@@ -69,7 +72,7 @@ bool io_receive(struct conn *conn)
 		errx(1, "connection %u: the replies ended at offset %" PRIu64 " of %" PRIu64,
 		     conn->id, conn->rx.pos, conn->tx.pos);
 
-	pattern_check(conn, got);
+	pattern_check(conn->buf, got, conn->rx.origin, conn->rx.pos, conn->id);
 	STORE(conn->rx.pos, conn->rx.pos + got);
 	conn->rx.ended = !got;
 	return true;
@@ -79,7 +82,7 @@ bool io_receive(struct conn *conn)
 static uint8_t urgent_byte(struct stream stream, uint64_t boundary)
 {
 	stream.pos = boundary;
-	return ~*pattern_at(&stream);
+	return ~*next_bytes(&stream);
 }
 
 void io_send_urgent(struct conn *conn)

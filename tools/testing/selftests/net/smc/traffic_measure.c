@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Takes the load through its phases, and times the one that counts. */
 
-#include <err.h>
 #include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
@@ -21,7 +20,7 @@ void sleep_seconds(double seconds)
 
 struct sample sample_take(const struct conn *conns)
 {
-	struct sample sample = { .seconds = meter_now() / 1e9 };
+	struct sample sample = { .seconds = now_ns() / 1e9 };
 	unsigned int i;
 
 	for (i = 0; i < opt.conns; i++) {

@@ -2,23 +2,27 @@
 /* The command line of smc_traffic. */
 
 #include <arpa/inet.h>
-#include <err.h>
-#include <getopt.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "kselftest.h"
 #include "parse.h"
 #include "traffic.h"
 
 #define DEFAULT_PORT 7609
 #define MAX_MESSAGE (1ULL << 40)
 
+/* The modes that take an option. */
+#define SHAPE	(1 << MODE_SHAPE)
+#define TEXTS	(1 << MODE_TEXTS)
+#define STREAMS	(SHAPE - 1)
+#define ALL	(STREAMS | SHAPE | TEXTS)
+
 struct options opt = {
 	.mode_name = "echo",
 	.conns = 1,
 	.sizes = { 64 },
 	.nr_sizes = 1,
+	.parts = 1,
+	.depth = 1,
 	.corrupt_at = NO_CORRUPTION,
 	.stall = 30,
 	.timeout = 600,
@@ -31,54 +35,8 @@ static const char * const role_names[] = {
 static const char * const mode_names[] = {
 	[MODE_ECHO] = "echo", [MODE_UPLOAD] = "upload", [MODE_DOWNLOAD] = "download",
 	[MODE_DUPLEX] = "duplex", [MODE_HALFCLOSE] = "halfclose", [MODE_URGENT] = "urgent",
+	[MODE_SHAPE] = "shape", [MODE_TEXTS] = "texts",
 };
-
-static const struct option long_options[] = {
-	{ "mode", required_argument, NULL, 'm' },
-	{ "conns", required_argument, NULL, 'c' },
-	{ "size", required_argument, NULL, 's' },
-	{ "count", required_argument, NULL, 'n' },
-	{ "seconds", required_argument, NULL, 'S' },
-	{ "warmup", required_argument, NULL, 'W' },
-	{ "pause", required_argument, NULL, 'P' },
-	{ "ready", required_argument, NULL, 'r' },
-	{ "until", required_argument, NULL, 'u' },
-	{ "epoll", no_argument, NULL, 'e' },
-	{ "sendfile", no_argument, NULL, 'f' },
-	{ "ipproto", no_argument, NULL, 'i' },
-	{ "tcp", no_argument, NULL, 'C' },
-	{ "busy-poll", required_argument, NULL, 'b' },
-	{ "fallback", required_argument, NULL, 'F' },
-	{ "peer-dies", no_argument, NULL, 'd' },
-	{ "idle-client", no_argument, NULL, 'I' },
-	{ "corrupt", required_argument, NULL, 'x' },
-	{ "fail-nth", required_argument, NULL, 'N' },
-	{ "port", required_argument, NULL, 'p' },
-	{ "stall", required_argument, NULL, 't' },
-	{ "timeout", required_argument, NULL, 'T' },
-	{}
-};
-
-static void exit_with_usage(void)
-{
-	const struct option *option;
-
-	fputs("usage: smc_traffic pair|server|client ADDR [options]\n", stderr);
-	for (option = long_options; option->name; option++)
-		fprintf(stderr, "  --%s%s\n", option->name, option->has_arg ? " VALUE" : "");
-	fputs("The README of the SMC selftests explains them.\n", stderr);
-	exit(EXIT_USAGE);
-}
-
-static int parse_name(const char *what, const char *text, const char * const *names, int count)
-{
-	int i;
-
-	for (i = 0; i < count; i++)
-		if (!strcmp(text, names[i]))
-			return i;
-	errx(EXIT_USAGE, "there is no %s '%s'", what, text);
-}
 
 static void parse_sizes(char *list)
 {
@@ -90,119 +48,90 @@ static void parse_sizes(char *list)
 	}
 }
 
-static void parse_option(int key, char *value)
-{
-	switch (key) {
-	case 'm':
-		opt.mode = parse_name("mode", value, mode_names, ARRAY_SIZE(mode_names));
-		opt.mode_name = value;
-		break;
-	case 'c':
-		opt.conns = parse_number("--conns", value, 1, MAX_CONNS);
-		break;
-	case 's':
-		parse_sizes(value);
-		break;
-	case 'n':
-		opt.count = parse_number("--count", value, 1, UINT32_MAX);
-		break;
-	case 'S':
-		opt.seconds = parse_seconds("--seconds", value);
-		break;
-	case 'W':
-		opt.warmup = parse_seconds("--warmup", value);
-		break;
-	case 'P':
-		opt.pause = parse_seconds("--pause", value);
-		break;
-	case 'r':
-		opt.ready_file = value;
-		break;
-	case 'u':
-		opt.until_file = value;
-		break;
-	case 'e':
-		opt.epoll = true;
-		break;
-	case 'f':
-		opt.sendfile = true;
-		break;
-	case 'i':
-		opt.ipproto = true;
-		break;
-	case 'C':
-		opt.tcp = true;
-		break;
-	case 'b':
-		opt.busy_poll = parse_number("--busy-poll", value, 1, INT32_MAX);
-		break;
-	case 'F':
-		opt.fallback = parse_number("--fallback", value, 1, UINT32_MAX);
-		break;
-	case 'd':
-		opt.peer_dies = true;
-		break;
-	case 'I':
-		opt.idle_client = true;
-		break;
-	case 'x':
-		opt.corrupt_at = parse_number("--corrupt", value, 0, MAX_MESSAGE);
-		break;
-	case 'N':
-		opt.fail_nth = parse_number("--fail-nth", value, 1, INT32_MAX);
-		break;
-	case 'p':
-		opt.addr.sin_port = htons(parse_number("--port", value, 1, UINT16_MAX));
-		break;
-	case 't':
-		opt.stall = parse_seconds("--stall", value);
-		break;
-	case 'T':
-		opt.timeout = parse_seconds("--timeout", value);
-		break;
-	default:
-		exit_with_usage();
-	}
-}
+static unsigned int port;
 
-static void check_combination(void)
-{
-	unsigned int i;
+static struct setting settings[] = {
+	{ "mode", .text = &opt.mode_name, .tags = ALL },
+	{ "conns", .number = &opt.conns, 1, MAX_CONNS, .tags = ALL },
+	{ "port", .number = &port, 1, UINT16_MAX, .tags = ALL },
+	{ "tcp", .flag = &opt.tcp, .tags = ALL },
+	{ "ipproto", .flag = &opt.ipproto, .tags = ALL },
+	{ "busy-poll", .number = &opt.busy_poll, 1, INT32_MAX, .tags = ALL },
+	{ "seconds", .seconds = &opt.seconds, .tags = ALL },
+	{ "warmup", .seconds = &opt.warmup, .tags = ALL },
+	{ "until", .text = &opt.until_file, .tags = STREAMS | TEXTS },
+	{ "size", .parse = parse_sizes, .tags = STREAMS | SHAPE },
+	{ "sendfile", .flag = &opt.sendfile, .tags = STREAMS | SHAPE },
+	{ "count", .number = &opt.count, 1, UINT32_MAX, .tags = STREAMS },
+	{ "pause", .seconds = &opt.pause, .tags = 1 << MODE_ECHO },
+	{ "ready", .text = &opt.ready_file, .tags = STREAMS },
+	{ "epoll", .flag = &opt.epoll, .tags = STREAMS & ~(1 << MODE_URGENT) },
+	{ "fallback", .number = &opt.fallback, 1, UINT32_MAX, .tags = STREAMS },
+	{ "peer-dies", .flag = &opt.peer_dies, .tags = STREAMS },
+	{ "idle-client", .flag = &opt.idle_client, .tags = STREAMS },
+	{ "corrupt", .number = &opt.corrupt_at, 0, NO_CORRUPTION - 1, .tags = STREAMS },
+	{ "fail-nth", .number = &opt.fail_nth, 1, INT32_MAX, .tags = STREAMS },
+	{ "stall", .seconds = &opt.stall, .tags = STREAMS },
+	{ "timeout", .seconds = &opt.timeout, .tags = STREAMS },
+	{ "parts", .number = &opt.parts, 1, 64, .tags = SHAPE },
+	{ "reply", .number = &opt.reply, 1, PATTERN_MAX_CHUNK, .tags = SHAPE },
+	{ "depth", .number = &opt.depth, 1, 64, .tags = SHAPE },
+	{ "nagle", .flag = &opt.nagle, .tags = SHAPE },
+	{ "elsewhere", .flag = &opt.elsewhere, .tags = SHAPE },
+	{ "per-conn", .number = &opt.per_conn, 1, UINT32_MAX, .tags = SHAPE | TEXTS },
+	{ "request-file", .text = &opt.request_file, .tags = TEXTS },
+	{ "reply-file", .text = &opt.reply_file, .tags = TEXTS },
+	{ "faulty", .flag = &opt.faulty, .tags = TEXTS },
+};
 
+static void check_streams(void)
+{
 	if (opt.seconds && (opt.count || opt.until_file))
 		errx(EXIT_USAGE, "--seconds excludes --count and --until");
 	if (opt.warmup && !opt.seconds)
 		errx(EXIT_USAGE, "--warmup needs --seconds");
-	if (opt.pause && opt.mode != MODE_ECHO)
-		errx(EXIT_USAGE, "--pause needs --mode echo");
 	if (opt.peer_dies && opt.role == ROLE_PAIR)
 		errx(EXIT_USAGE, "--peer-dies is for one end, not for a pair");
-	if (opt.mode != MODE_URGENT)
-		return;
-
-	if (opt.epoll)
-		errx(EXIT_USAGE, "--mode urgent excludes --epoll");
-	for (i = 0; i < opt.nr_sizes; i++)
+	for (unsigned int i = 0; opt.mode == MODE_URGENT && i < opt.nr_sizes; i++)
 		if (opt.sizes[i] > MAX_URGENT_SIZE)
 			errx(EXIT_USAGE, "--mode urgent takes sizes up to %d", MAX_URGENT_SIZE);
 }
 
+static void check_shape(void)
+{
+	if (opt.role != ROLE_PAIR || opt.conns > MAX_SHAPE_CONNS)
+		errx(EXIT_USAGE, "--mode shape is for a pair, with up to %d connections",
+		     MAX_SHAPE_CONNS);
+	if (opt.nr_sizes > 1 || opt.sizes[0] > PATTERN_MAX_CHUNK)
+		errx(EXIT_USAGE, "--mode shape takes one size, up to %d", PATTERN_MAX_CHUNK);
+	if (opt.per_conn && (!opt.reply || opt.depth > 1 || opt.elsewhere))
+		errx(EXIT_USAGE, "--per-conn needs --reply, and neither --depth nor --elsewhere");
+}
+
 void options_parse(int argc, char **argv)
 {
-	int key;
-
+	argv = parse_settings(argc, argv, settings, COUNT(settings), 2, "pair|server|client ADDR");
+	opt.role = parse_name("role", argv[0], role_names, COUNT(role_names));
+	opt.mode = parse_name("mode", opt.mode_name, mode_names, COUNT(mode_names));
+	if (inet_pton(AF_INET, argv[1], &opt.addr.sin_addr) != 1)
+		errx(EXIT_USAGE, "'%s' is not an IPv4 address", argv[1]);
 	opt.addr.sin_family = AF_INET;
-	opt.addr.sin_port = htons(DEFAULT_PORT);
-	while ((key = getopt_long(argc, argv, "", long_options, NULL)) != -1)
-		parse_option(key, optarg);
+	/* A shape takes a new port, so that what the kernel knows of the last does not count. */
+	opt.addr.sin_port = htons(port || opt.mode == MODE_SHAPE ? port : DEFAULT_PORT);
 
-	if (argc - optind != 2)
-		exit_with_usage();
-	opt.role = parse_name("role", argv[optind], role_names, ARRAY_SIZE(role_names));
-	if (inet_pton(AF_INET, argv[optind + 1], &opt.addr.sin_addr) != 1)
-		errx(EXIT_USAGE, "'%s' is not an IPv4 address", argv[optind + 1]);
+	for (size_t i = 0; i < COUNT(settings); i++)
+		if (settings[i].given && !(settings[i].tags & 1 << opt.mode))
+			errx(EXIT_USAGE, "--mode %s excludes --%s", opt.mode_name,
+			     settings[i].name);
+	if (opt.mode == MODE_TEXTS && (!opt.request_file || !opt.reply_file || opt.per_conn > 1))
+		errx(EXIT_USAGE, "--mode texts needs both files, and takes only --per-conn 1");
+	if (opt.mode == MODE_SHAPE)
+		check_shape();
+	if (opt.mode < MODE_SHAPE)
+		check_streams();
+	else if (!opt.seconds)
+		opt.seconds = 1;
 
-	check_combination();
 	if (!opt.count)
 		opt.count = 1;
 	/* A thread that blocks in send() could not receive. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What each mode sends, and when. */
 
-#include <err.h>
 #include <sys/socket.h>
 
 #include "meter.h"
@@ -35,7 +34,7 @@ static bool wants_another_message(struct conn *conn)
 	case PHASE_OPEN:
 		return true;
 	case PHASE_COUNTED:
-		return conn->counted++ < opt.count * opt.nr_sizes;
+		return conn->counted++ < (uint64_t)opt.count * opt.nr_sizes;
 	default:
 		return false;
 	}
@@ -49,13 +48,13 @@ static void advance_driver(struct conn *conn)
 
 	STORE(conn->messages, conn->started);
 	if ((opt.seconds || opt.pause) && takes_turns()) {
-		uint64_t now = meter_now();
+		uint64_t now = now_ns();
 
 		if (conn->started && opt.seconds)
 			meter_note_latency(now - conn->since);
 		if (opt.pause) {
 			sleep_seconds(opt.pause);
-			now = meter_now();
+			now = now_ns();
 		}
 		conn->since = now;
 	}

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Making connections. */
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,21 +15,27 @@
 
 #include "traffic.h"
 
-#ifndef IPPROTO_SMC
-#define IPPROTO_SMC 256
-#endif
-
 #define RETRY_SECONDS 0.05
 
-static int socket_open(void)
+void socket_set_nagle(int fd, bool on)
 {
-	int fd = socket(opt.ipproto || opt.tcp ? AF_INET : AF_SMC, SOCK_STREAM,
-			opt.ipproto ? IPPROTO_SMC : 0);
+	int no_delay = !on;
+
+	if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &no_delay, sizeof(no_delay)))
+		err(1, "TCP_NODELAY");
+}
+
+int socket_open(int flags)
+{
+	int fd = socket(opt.ipproto || opt.tcp ? AF_INET : AF_SMC, SOCK_STREAM | flags,
+			opt.ipproto ? INET_PROTO_SMC : 0);
 
 	if (fd < 0)
 		err(1, "cannot open an SMC socket");
 	if (opt.busy_poll && setsockopt(fd, SOL_SOCKET, SO_BUSY_POLL, &opt.busy_poll, sizeof(int)))
 		err(1, "SO_BUSY_POLL");
+	if (opt.mode == MODE_SHAPE)
+		socket_set_nagle(fd, opt.nagle);
 	return fd;
 }
 
@@ -43,11 +49,13 @@ void socket_set_nonblocking(int fd, bool on)
 
 int socket_listen(void)
 {
-	int fd = socket_open();
+	socklen_t len = sizeof(opt.addr);
+	int fd = socket_open(0);
 	int on = 1;
 
 	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
-	    bind(fd, (struct sockaddr *)&opt.addr, sizeof(opt.addr)) || listen(fd, MAX_CONNS))
+	    bind(fd, (struct sockaddr *)&opt.addr, len) || listen(fd, MAX_CONNS) ||
+	    getsockname(fd, (struct sockaddr *)&opt.addr, &len))
 		err(1, "cannot listen on port %u", ntohs(opt.addr.sin_port));
 	return fd;
 }
@@ -132,7 +140,7 @@ int socket_connect(void)
 	static bool server_seen;
 
 	for (;;) {
-		int fd = socket_open();
+		int fd = socket_open(0);
 		int error = try_connect(fd);
 
 		if (!error) {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Turns a hang into a failure that says where the connections stood. */
 
-#include <err.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The threads that carry the load: one for each connection, or one with epoll. */
 
-#include <err.h>
 #include <pthread.h>
 #include <string.h>
 

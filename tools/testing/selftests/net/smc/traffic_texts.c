@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Repeats one request on many AF_SMC connections, and checks every reply. */
+/* Repeats one request on many connections, and checks every reply. Both are texts in files. */
 
-#include <arpa/inet.h>
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -17,8 +12,8 @@
 
 #include "meter.h"
 #include "parse.h"
+#include "traffic.h"
 
-#define MAX_CONNS	1024
 #define MAX_TEXT	4096
 #define MAX_EVENTS	64
 #define STALL_MS	60000
@@ -31,24 +26,20 @@ struct text {
 	size_t len;
 };
 
-struct conn {
+struct text_conn {
 	int fd;
 	size_t got;
 	uint64_t since;
 	uint64_t replies;
 };
 
-static struct sockaddr_in addr = { .sin_family = AF_INET };
 static struct text outgoing, expected;
-static struct conn conns[MAX_CONNS];
-static unsigned int nr_conns = 1;
-static double seconds = 1, warmup;
-static const char *until_file;
-static bool serving, reconnect, faulty, tcp;
+static struct text_conn conns[MAX_CONNS];
+static bool serving;
 static uint64_t replies, broken;
 static int epoll_fd;
 
-static void watch(int operation, struct conn *conn, uint32_t events)
+static void watch(int operation, struct text_conn *conn, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = conn };
 
@@ -56,39 +47,30 @@ static void watch(int operation, struct conn *conn, uint32_t events)
 		err(1, "epoll_ctl");
 }
 
-static int open_socket(void)
-{
-	int fd = socket(tcp ? AF_INET : AF_SMC, SOCK_STREAM | SOCK_NONBLOCK, 0);
-
-	if (fd < 0)
-		err(1, "cannot open an SMC socket");
-	return fd;
-}
-
-static void start(struct conn *conn)
+static void start(struct text_conn *conn)
 {
 	struct pollfd writable = { .events = POLLOUT };
 
-	conn->since = meter_now();
+	conn->since = now_ns();
 	conn->got = 0;
 	for (;;) {
-		conn->fd = open_socket();
-		if (!connect(conn->fd, (struct sockaddr *)&addr, sizeof(addr)) ||
+		conn->fd = socket_open(SOCK_NONBLOCK);
+		if (!connect(conn->fd, (struct sockaddr *)&opt.addr, sizeof(opt.addr)) ||
 		    errno == EINPROGRESS)
 			break;
-		if (!faulty || meter_now() - conn->since > STALL_MS * 1000000ULL)
+		if (!opt.faulty || now_ns() - conn->since > STALL_MS * 1000000ULL)
 			err(1, "connect");
 		close(conn->fd);
 		usleep(RETRY_US);
 	}
 	/* Hundreds of handshakes at once would time out on a slow machine. */
 	writable.fd = conn->fd;
-	if (!reconnect && poll(&writable, 1, STALL_MS) != 1)
+	if (!opt.per_conn && poll(&writable, 1, STALL_MS) != 1)
 		errx(1, "no connection after %d s", STALL_MS / 1000);
 	watch(EPOLL_CTL_ADD, conn, EPOLLOUT);
 }
 
-static void finish(struct conn *conn)
+static void finish(struct text_conn *conn)
 {
 	close(conn->fd);
 	if (serving)
@@ -97,15 +79,15 @@ static void finish(struct conn *conn)
 		start(conn);
 }
 
-static void lose(struct conn *conn, const char *cause)
+static void lose(struct text_conn *conn, const char *cause)
 {
-	if (!serving && !faulty)
+	if (!serving && !opt.faulty)
 		errx(1, "a connection broke: %s", cause);
 	broken++;
 	finish(conn);
 }
 
-static void send_text(struct conn *conn)
+static void send_text(struct text_conn *conn)
 {
 	ssize_t sent = send(conn->fd, outgoing.bytes, outgoing.len, MSG_NOSIGNAL);
 
@@ -113,24 +95,24 @@ static void send_text(struct conn *conn)
 		lose(conn, sent < 0 ? strerror(errno) : "a short send");
 }
 
-static void text_received(struct conn *conn)
+static void text_received(struct text_conn *conn)
 {
 	conn->got = 0;
 	if (!serving) {
-		uint64_t now = meter_now();
+		uint64_t now = now_ns();
 
 		meter_note_latency(now - conn->since);
 		conn->since = now;
 		conn->replies++;
 		replies++;
 	}
-	if (!serving && reconnect)
+	if (!serving && opt.per_conn)
 		finish(conn);
 	else
 		send_text(conn);
 }
 
-static void receive(struct conn *conn)
+static void receive(struct text_conn *conn)
 {
 	char bytes[MAX_TEXT];
 	ssize_t got = recv(conn->fd, bytes, sizeof(bytes), 0);
@@ -155,7 +137,7 @@ static void receive(struct conn *conn)
 static void accept_one(int listener)
 {
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
-	struct conn *conn;
+	struct text_conn *conn;
 
 	if (fd < 0)
 		return;
@@ -174,7 +156,7 @@ static void handle_events(void)
 	if (!count)
 		errx(1, "nothing moved for %d s", STALL_MS / 1000);
 	for (int i = 0; i < count; i++) {
-		struct conn *conn = events[i].data.ptr;
+		struct text_conn *conn = events[i].data.ptr;
 
 		if (serving && conn == conns) {
 			accept_one(conn->fd);
@@ -187,14 +169,10 @@ static void handle_events(void)
 	}
 }
 
-static void run_server(void)
+static void run_server(int listener)
 {
-	int on = 1;
-
-	conns->fd = open_socket();
-	if (setsockopt(conns->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
-	    bind(conns->fd, (struct sockaddr *)&addr, sizeof(addr)) || listen(conns->fd, MAX_CONNS))
-		err(1, "cannot listen on port %u", ntohs(addr.sin_port));
+	conns->fd = listener;
+	socket_set_nonblocking(listener, true);
 	watch(EPOLL_CTL_ADD, conns, EPOLLIN);
 	puts("listening");
 	fflush(stdout);
@@ -205,11 +183,11 @@ static void run_server(void)
 /* Returns how long it really took. */
 static double run_for(double duration)
 {
-	uint64_t started = meter_now();
+	uint64_t started = now_ns();
 
-	while (meter_now() - started < duration * 1e9)
+	while (now_ns() - started < duration * 1e9)
 		handle_events();
-	return (meter_now() - started) / 1e9;
+	return (now_ns() - started) / 1e9;
 }
 
 static void run_client(void)
@@ -217,35 +195,35 @@ static void run_client(void)
 	unsigned int i;
 	double timed;
 
-	for (i = 0; i < nr_conns; i++)
+	for (i = 0; i < opt.conns; i++)
 		start(&conns[i]);
-	for (i = 0; i < nr_conns; i++)
+	for (i = 0; i < opt.conns; i++)
 		while (!conns[i].replies)
 			handle_events();
-	run_for(warmup);
-	while (until_file && access(until_file, F_OK))
+	run_for(opt.warmup);
+	while (opt.until_file && access(opt.until_file, F_OK))
 		handle_events();
 
-	for (i = 0; i < nr_conns; i++)
+	for (i = 0; i < opt.conns; i++)
 		conns[i].replies = 0;
 	replies = 0;
 	meter_open();
-	timed = run_for(seconds);
+	timed = run_for(opt.seconds);
 	meter_close();
 
 	/* A connection that hangs must not hide behind those that work. */
-	for (i = 0; faulty && i < nr_conns; i++) {
+	for (i = 0; opt.faulty && i < opt.conns; i++) {
 		while (!conns[i].replies) {
-			if (meter_now() - conns[i].since > STALL_MS * 1000000ULL)
+			if (now_ns() - conns[i].since > STALL_MS * 1000000ULL)
 				errx(1, "a connection has had no reply for %d s", STALL_MS / 1000);
 			handle_events();
 		}
 	}
 
-	for (i = 0; i < nr_conns; i++)
+	for (i = 0; i < opt.conns; i++)
 		meter_note_share(conns[i].replies);
 	printf("result conns=%u broken=%" PRIu64 " seconds=%.6f messages=%" PRIu64
-	       " messages_per_sec=%.1f", nr_conns, broken, timed, replies, replies / timed);
+	       " messages_per_sec=%.1f", opt.conns, broken, timed, replies, replies / timed);
 	meter_print();
 	putchar('\n');
 }
@@ -263,61 +241,17 @@ static void read_text(const char *path, struct text *text)
 	close(fd);
 }
 
-static void exit_with_usage(void)
+void texts_run(int listener)
 {
-	errx(EXIT_USAGE, "usage: ADDR PORT REQUEST REPLY [options]; see the README");
-}
-
-int main(int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "serve", no_argument, NULL, 'l' },
-		{ "conns", required_argument, NULL, 'c' },
-		{ "seconds", required_argument, NULL, 'S' },
-		{ "warmup", required_argument, NULL, 'W' },
-		{ "until", required_argument, NULL, 'u' },
-		{ "reconnect", no_argument, NULL, 'r' },
-		{ "faulty", no_argument, NULL, 'f' },
-		{ "tcp", no_argument, NULL, 'C' },
-		{}
-	};
-	int key;
-
-	while ((key = getopt_long(argc, argv, "", options, NULL)) != -1) {
-		if (key == 'l')
-			serving = true;
-		else if (key == 'c')
-			nr_conns = parse_number("--conns", optarg, 1, MAX_CONNS);
-		else if (key == 'S')
-			seconds = parse_seconds("--seconds", optarg);
-		else if (key == 'W')
-			warmup = parse_seconds("--warmup", optarg);
-		else if (key == 'u')
-			until_file = optarg;
-		else if (key == 'r')
-			reconnect = true;
-		else if (key == 'f')
-			faulty = true;
-		else if (key == 'C')
-			tcp = true;
-		else
-			exit_with_usage();
-	}
-	if (argc - optind != 4)
-		exit_with_usage();
-	argv += optind;
-	if (inet_pton(AF_INET, argv[0], &addr.sin_addr) != 1)
-		errx(EXIT_USAGE, "'%s' is not an IPv4 address", argv[0]);
-	addr.sin_port = htons(parse_number("PORT", argv[1], 1, UINT16_MAX));
-	read_text(argv[2], serving ? &expected : &outgoing);
-	read_text(argv[3], serving ? &outgoing : &expected);
+	serving = listener != NO_LISTENER;
+	read_text(opt.request_file, serving ? &expected : &outgoing);
+	read_text(opt.reply_file, serving ? &outgoing : &expected);
 
 	epoll_fd = epoll_create1(0);
 	if (epoll_fd < 0)
 		err(1, "epoll_create1");
 	if (serving)
-		run_server();
+		run_server(listener);
 	else
 		run_client();
-	return 0;
 }
