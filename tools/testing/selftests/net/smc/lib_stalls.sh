@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
 # shellcheck disable=SC2034,SC2154 # it shares variables with the other libraries
-# For the tests that run smc_stall. They source lib_local.sh first.
-
-# shellcheck source=lib_faults.sh
-. "${here:?}/lib_faults.sh"
+# For the tests that run smc_stall. They source lib_cases.sh first.
 
 STALLER=$here/test_modules/smc_staller.ko
 SEED=$SMC_SEED

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
 # shellcheck disable=SC2034 # the tests use the constants
-# For the tests that need the test device's profiles or faults.
+# For the tests that need the test device's profiles or faults, in place of lib_cases.sh.
 
 : "${SMC_DEVICE:=mlx5}"
 
-# shellcheck source=lib_local.sh
-. "${here:?}/lib_local.sh"
+# shellcheck source=lib_cases.sh
+. "${here:?}/lib_cases.sh"
 
 pin_rmb_size
 
@@ -89,7 +89,7 @@ buffers_return()
 		die "SMC-R has $(cat "$PARAMETERS/mem_used_kb") KiB for $1 connections"
 }
 
-# fail_link 0|1, and see it come back. It needs lib_links.sh.
+# fail_link 0|1, and see it come back.
 fail_link()
 {
 	relink "$1" fail_and_clear "$1"

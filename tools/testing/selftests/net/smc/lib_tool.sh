@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034 # the tests use the process IDs
 # shellcheck disable=SC2086 # the programs are words
 # For the tests of smc-wr, the operator's tool, which must be on the PATH.
-# They source lib_local.sh first.
+# They source lib_cases.sh or lib_test_device.sh first.
 
 if ! command -v smc-wr >/dev/null; then
 	ktap_print_header

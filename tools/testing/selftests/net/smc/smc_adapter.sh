@@ -5,10 +5,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # The driver warns of this when it leaves an adapter that has been reset.
 LOG_RESET='func clear'

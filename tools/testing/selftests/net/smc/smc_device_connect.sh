@@ -8,12 +8,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_ends.sh
-. "$here/lib_ends.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 
 A=7651 B=7652
 NOT_CLC=0x03100000 NOT_REGISTERED=0x09990003

@@ -6,10 +6,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_module.sh
-. "$here/lib_module.sh"
 
 # each_status FAULT
 each_status()

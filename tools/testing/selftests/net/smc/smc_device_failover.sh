@@ -7,12 +7,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_ends.sh
-. "$here/lib_ends.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 
 A=7621 B=7622 C=7623 D=7624
 # Of SMC-Rv2: the first byte of CONFIRM LINK, and places in it and in ADD LINK.

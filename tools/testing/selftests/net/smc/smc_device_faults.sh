@@ -7,8 +7,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
 
 # survive COMMAND...: the link c0-s0 goes on carrying its connections.
 survive()

@@ -9,10 +9,6 @@ SMC_VERSION=1
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_ends.sh
-. "$here/lib_ends.sh"
 
 A=7621 B=7622
 # The first byte of a CDC message, and the places of its cursors' big-endian fields.

@@ -8,8 +8,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 
 # With the longest period, a wait cannot be mistaken for work.
 LONG_PERIOD=10000

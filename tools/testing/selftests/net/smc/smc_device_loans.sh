@@ -8,10 +8,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 
 # What follows this stays with the sender until the server reads.
 FILL_RMB=c.send:64K

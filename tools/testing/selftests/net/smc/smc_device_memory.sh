@@ -7,8 +7,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
 
 FAILSLAB=/sys/kernel/debug/failslab
 

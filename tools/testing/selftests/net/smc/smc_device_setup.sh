@@ -6,8 +6,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
 
 # verbs_fail NETDEV [DEPTH]: each verb of a first contact fails in turn.
 verbs_fail()

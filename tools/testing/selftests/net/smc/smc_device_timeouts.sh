@@ -6,8 +6,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
 
 # block CABLE...: no message gets through, and the devices retry for ever.
 block()

@@ -5,16 +5,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_ends.sh
-. "$here/lib_ends.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
-# shellcheck source=lib_networks.sh
-. "$here/lib_networks.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 A=7621 B=7622 C=7623
 LONG_ECHO="c.send:5000 s.recv:5000 s.send:5000 c.recv:5000"

@@ -4,12 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_ends.sh
-. "$here/lib_ends.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 PORT=7621
 # Less than the first retry, which must not be needed to make up for a lost request.
@@ -17,7 +13,7 @@ RELINK_SECONDS=3
 # On rxe, c1 cannot reach s0. If one port comes first, that try takes 5 s to fail.
 [ "$SMC_DEVICE" != rxe ] || RELINK_SECONDS=$((RELINK_SECONDS + 5))
 # These cases wait a great deal, and each look starts several programs.
-# shellcheck disable=SC2034 # lib_base.sh reads it
+# shellcheck disable=SC2034 # lib_wire.sh reads it
 POLL_SECONDS=0.3
 
 # set_port NETDEV up|down

@@ -5,12 +5,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # cable NETDEV out|in
 cable()
@@ -37,7 +33,7 @@ packets()
 begin()
 {
 	[ "$layer" = rust ] || die "needs the Rust layer"
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	rewire "$1"
 }
 

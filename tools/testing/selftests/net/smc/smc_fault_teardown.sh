@@ -4,10 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # A new rxe has the old one's QP numbers, so the client's link must go first.
 server_device_back()

@@ -5,10 +5,9 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_test.sh
-. "$here/lib_test.sh"
-# shellcheck source=lib_peer.sh
-. "$here/lib_peer.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
+read_peer_arguments "$@"
 
 # exchange PORT OPTIONS...: a port each, so that a failure spoils no later case.
 exchange()

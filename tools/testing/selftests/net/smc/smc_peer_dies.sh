@@ -4,12 +4,9 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_peer.sh
-. "$here/lib_peer.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
+read_peer_arguments "$@"
 
 LOAD="--mode duplex --conns 4 --size 4097,32769 --stall $MEETING_SECONDS"
 

@@ -5,12 +5,11 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 # shellcheck source=lib_stalls.sh
 . "$here/lib_stalls.sh"
-# shellcheck source=lib_peer.sh
-. "$here/lib_peer.sh"
+read_peer_arguments "$@"
 
 peer=client
 [ "$role" = server ] || peer=server

@@ -5,14 +5,9 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
-# shellcheck source=lib_ends.sh
-. "$here/lib_ends.sh"
-# shellcheck source=lib_peer.sh
-. "$here/lib_peer.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
+read_peer_arguments "$@"
 
 PORTS="smc0 smc1"
 

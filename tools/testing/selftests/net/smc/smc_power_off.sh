@@ -8,10 +8,8 @@
 
 set -eu
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 case ${1:-} in
 up | down | silent) ports=$1 ;;

@@ -5,12 +5,10 @@
 set -u
 here=$(dirname "$(readlink -f "$0")")
 : "${SMC_DEVICE:=mlx5}"
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 # shellcheck source=lib_stalls.sh
 . "$here/lib_stalls.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 
 pin_rmb_size
 

@@ -5,10 +5,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 pin_rmb_size
 
@@ -145,7 +143,7 @@ case_address_moves()
 {
 	rewire 1
 	begin
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	steps_at=$SERVICE
 	for carrier in tcp smcr; do
 		ip -n server addr add "$SERVICE/24" dev s0
@@ -173,7 +171,7 @@ case_restart()
 		steps_finish
 		end_groups
 	done
-	log_expected="$LOG_BROKEN_LINK|not flushed after"
+	log_expected="$LOG_FAULTY|not flushed after"
 	rewire 1
 }
 
@@ -181,7 +179,7 @@ case_restart()
 case_failover()
 {
 	rewire 2
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	# shellcheck disable=SC2086 # the steps are words
 	steps_start smcr 1 l.keepalive:1,1,4 c.user_timeout:5000 open stop pause:10 $ECHO \
 		c.trickle:8 s.recv:400 c.shut_wr pause:8 s.recv:1=EOF s.send:10 c.recv:10

@@ -4,10 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 pin_rmb_size
 
@@ -237,7 +235,7 @@ case_failover_while_closing()
 	rewire 2
 	steps_start smcr 4 open c.fill c.close stop s.poll=$UNENDED s.drain=whole,EOF
 	wait_for "a second link" has 4 links 'device=.*_[cs][01] state=active conns=[1-9]'
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	ip -n client link set c0 down
 	wait_for "the connections to move" has 2 links 'device=.*_[cs]1 state=active conns=4'
 	steps_finish

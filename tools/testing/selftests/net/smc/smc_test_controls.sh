@@ -4,10 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_faults.sh
-. "$here/lib_faults.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 PORT=7609
 NO_SMC_DEVICE=0x03030000

@@ -4,10 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # add_link PORT PORT: each is "PNETID NETDEV NAMESPACE", and the second asks for
 # the link. The keys of the connections' buffers travel in long SMC-Rv2 messages.

@@ -4,10 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_module.sh
-. "$here/lib_module.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # reload_with LINKS "LINK NUMBERS"
 reload_with()

@@ -4,12 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_module.sh
-. "$here/lib_module.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 pin_rmb_size
 
@@ -25,7 +21,7 @@ case_devices_go()
 {
 	rewire 1
 	hold_every_state
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	remove_device c0
 	remove_device s0
 }
@@ -46,7 +42,7 @@ case_answer_lost()
 	rewire 2
 	steps_start smcr 1 open s.fill s.close stop c.close stop
 	wait_for "a second link" has 4 links 'device=.*_[cs][01] state=active'
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	device_fault s0 send_status 1 21
 	steps_continue
 	wait_for "the connection to go" is_idle SMC
@@ -60,7 +56,7 @@ case_peer_unreachable()
 	rewire 2
 	steps_start smcr 1 open stop c.close stop s.recv:1=EOF s.close stop
 	wait_for "a second link" has 4 links 'device=.*_[cs][01] state=active'
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	device_fault s0 withhold
 	steps_continue
 	sleep 0.5
@@ -80,7 +76,7 @@ case_close_does_not_wait()
 {
 	rewire 1
 	steps_start smcr 1 open c.close s.recv:1=EOF stop s.close 'took<0.5'
-	log_expected=$LOG_BROKEN_LINK
+	log_expected=$LOG_FAULTY
 	device_fault c0 withhold
 	steps_finish
 	device_fault c0 clear

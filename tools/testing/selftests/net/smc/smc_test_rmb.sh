@@ -5,10 +5,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 REOPEN="c.close s.close pause:1 c.renew open"
 # The server finds all of it waiting.

@@ -4,10 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # Three link groups, whose links have no buffers of their own.
 case_groups()

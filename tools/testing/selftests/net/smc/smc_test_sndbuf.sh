@@ -6,12 +6,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
-# shellcheck source=lib_cgroup.sh
-. "$here/lib_cgroup.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 pin_rmb_size
 

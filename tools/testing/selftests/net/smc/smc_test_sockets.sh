@@ -4,8 +4,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 
 # The server's first LLC message overtakes a client that is still in connect().
 case_preempted_client()

@@ -5,8 +5,8 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 # shellcheck source=lib_tool.sh
 . "$here/lib_tool.sh"
 

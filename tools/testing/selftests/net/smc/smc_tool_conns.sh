@@ -8,12 +8,8 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
 # shellcheck source=lib_tool.sh
 . "$here/lib_tool.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 
 PROBE_PORT=7610
 

@@ -6,10 +6,6 @@ set -u
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=lib_test_device.sh
 . "$here/lib_test_device.sh"
-# shellcheck source=lib_links.sh
-. "$here/lib_links.sh"
-# shellcheck source=lib_steps.sh
-. "$here/lib_steps.sh"
 # shellcheck source=lib_tool.sh
 . "$here/lib_tool.sh"
 

@@ -4,12 +4,10 @@
 
 set -u
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=lib_local.sh
-. "$here/lib_local.sh"
+# shellcheck source=lib_cases.sh
+. "$here/lib_cases.sh"
 # shellcheck source=lib_tool.sh
 . "$here/lib_tool.sh"
-# shellcheck source=lib_networks.sh
-. "$here/lib_networks.sh"
 
 case_narrow_path()
 {
