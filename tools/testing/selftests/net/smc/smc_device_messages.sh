@@ -30,15 +30,21 @@ each_type()
 	device_reached s0 faults $((before + 256)) || die "some messages met no receive"
 }
 
-# No handler takes these lengths. The 127 optional types count only when empty.
-case_too_short()
+# under_load LENGTH...: every type, at each of those.
+under_load()
 {
 	rewire 1
 	load_start --conns 2
 	log_expected='dropped a message|callbacks suppressed'
-	for length in 0 1 25; do
-		each_type $length
+	for length in "$@"; do
+		each_type "$length"
 	done
+}
+
+# No handler takes these lengths. The 127 optional types count only when empty.
+case_too_short()
+{
+	under_load 0 1 25
 	wait_for "the count" total_is $((256 + 2 * 129)) rx_unknown_type rx_bad_length
 	load_stop
 }
@@ -47,12 +53,7 @@ case_too_short()
 # These are all alike, so smc_device_failover.sh's long_messages_apart looks for overwrites.
 case_long_enough()
 {
-	rewire 1
-	load_start --conns 2
-	log_expected='dropped a message|callbacks suppressed'
-	for length in 44 49 8192; do
-		each_type $length
-	done
+	under_load 44 49 8192
 	wait_for "the count" total_is 2 rx_bad_length
 	load_stop
 }

@@ -253,8 +253,8 @@ static const struct {
 } steps[] = {
 	{ "open", open_all }, { "storm", timed_storm }, { "prove", prove_carrier },
 	{ "smcr>", expect_smcr }, { "rmbs=", expect_rmbs }, { "spread:", spread },
-	{ "visit:", visit }, { "pool:", pool }, { "serve", serve_echoes }, { "hold", hold },
-	{ "mock_server:", mock_server }, { "silent:", silent_clients },
+	{ "visit:", make_visits }, { "pool:", renew_pool }, { "serve", serve_echoes },
+	{ "hold", hold }, { "mock_server:", mock_server }, { "silent:", silent_clients },
 	{ "trickling:", trickling_clients }, { "disturb:", disturb }, { "calm", stop_disturbing },
 	{ "pause:", sleep_for }, { "run:", run_command }, { "stop", stop }, { "say:", say },
 	{ "from:", take_steps_from },

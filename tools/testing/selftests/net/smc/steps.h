@@ -63,8 +63,8 @@ void serve_echoes(const char *unused);
 void hold(const char *unused);
 
 /* steps_visits.c */
-void visit(const char *argument);
-void pool(const char *argument);
+void make_visits(const char *argument);
+void renew_pool(const char *argument);
 
 /* steps_loans.c */
 const char *do_sendfile(struct end *end, const char *argument);

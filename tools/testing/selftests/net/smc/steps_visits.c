@@ -13,8 +13,10 @@
 #define MESSAGE_SIZE	64
 #define CARRIERS_SIZE	32
 
-/* By side */
-typedef int batch[NEITHER][MAX_POOL];
+struct batch {
+	int fds[NEITHER][MAX_POOL];	/* by side */
+	unsigned int count;
+};
 
 /* The run of connections that were carried alike */
 static char run_carriers[CARRIERS_SIZE];
@@ -44,7 +46,7 @@ static void note_carriers(const struct diag_socket *client, const struct diag_so
 	name_carrier(both + length + 1, server);
 	if (strcmp(both, run_carriers))
 		end_run();
-	strcpy(run_carriers, both);
+	memcpy(run_carriers, both, sizeof(both));
 	run_length++;
 }
 
@@ -54,7 +56,7 @@ static void pass(struct end *from)
 	expect("a receive", receive_up_to(from->peer, MESSAGE_SIZE), "ok");
 }
 
-static void open_batch(batch fds, unsigned int count, unsigned int echoes)
+static void open_batch(struct batch *batch, unsigned int count, unsigned int echoes)
 {
 	static struct diag_socket found[NEITHER][MAX_POOL];
 	uint64_t began = now_ns();
@@ -68,12 +70,12 @@ static void open_batch(batch fds, unsigned int count, unsigned int echoes)
 	slowest_ms = MAX(slowest_ms, (now_ns() - began) / 1000000);
 
 	for (unsigned int n = 0; n < count; n++) {
-		fds[CLIENT][n] = clients[n].fd;
-		fds[SERVER][n] = servers[n].fd;
+		batch->fds[CLIENT][n] = clients[n].fd;
+		batch->fds[SERVER][n] = servers[n].fd;
 	}
 	for (int side = SERVER; side >= CLIENT; side--) {
 		enter_namespace(side);
-		diag_find(fds[side], found[side], count);
+		diag_find(batch->fds[side], found[side], count);
 	}
 	for (unsigned int n = 0; n < count; n++) {
 		note_carriers(&found[CLIENT][n], &found[SERVER][n]);
@@ -83,14 +85,15 @@ static void open_batch(batch fds, unsigned int count, unsigned int echoes)
 		}
 	}
 	/* The sockets are the batch's now. */
+	batch->count = conns;
 	conns = 0;
 }
 
-static void close_batch(batch fds, unsigned int count)
+static void close_batch(const struct batch *batch)
 {
-	for (unsigned int n = 0; n < count; n++) {
-		close(fds[CLIENT][n]);
-		close(fds[SERVER][n]);
+	for (unsigned int n = 0; n < batch->count; n++) {
+		close(batch->fds[CLIENT][n]);
+		close(batch->fds[SERVER][n]);
 	}
 }
 
@@ -101,30 +104,29 @@ static void end_line(void)
 	slowest_ms = 0;
 }
 
-void visit(const char *argument)
+void make_visits(const char *argument)
 {
 	unsigned int count, echoes, pause_ms;
-	static batch passing;
+	static struct batch passing;
 
 	if (sscanf(argument, "%u,%u,%u", &count, &echoes, &pause_ms) != 3)
 		errx(EXIT_USAGE, "'%s' is not CONNECTIONS,ECHOES,MILLISECONDS", argument);
 	printf("visit:%s", argument);
 	while (count--) {
-		open_batch(passing, 1, echoes);
-		close_batch(passing, 1);
+		open_batch(&passing, 1, echoes);
+		close_batch(&passing);
 		usleep(pause_ms * 1000);
 	}
 	end_line();
 }
 
-void pool(const char *argument)
+void renew_pool(const char *argument)
 {
-	static unsigned int count;
-	static batch kept;
+	unsigned int count = parse_number("the size of a pool", argument, 1, MAX_POOL);
+	static struct batch kept;
 
-	close_batch(kept, count);
-	count = parse_number("the size of a pool", argument, 1, MAX_POOL);
+	close_batch(&kept);
 	printf("pool:%s", argument);
-	open_batch(kept, count, 1);
+	open_batch(&kept, count, 1);
 	end_line();
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One shape of requests and replies, with no system call that a simple program would not make. */
+/* One shape of requests and replies, with only the calls that a simple program would make. */
 
 #include <inttypes.h>
 #include <string.h>
