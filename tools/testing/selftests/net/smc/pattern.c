@@ -15,28 +15,28 @@
 #define STREAM_STRIDE 7919
 
 /* The tail repeats the head, so that no chunk has to wrap. */
-uint8_t pattern[PATTERN_PERIOD + PATTERN_MAX_CHUNK];
-static ssize_t size;
+uint8_t pattern[PATTERN_LONG_PERIOD + PATTERN_MAX_CHUNK];
+static size_t size;
 
-void pattern_init(size_t chunk)
+void pattern_init(size_t period, size_t chunk)
 {
 	uint32_t state = 1;
-	ssize_t i;
+	size_t i;
 
 	/* No byte is 0, as those of a fresh buffer are. */
-	for (i = 0; i < PATTERN_PERIOD; i++) {
+	for (i = 0; i < period; i++) {
 		state = state * 1664525 + 1013904223;
 		pattern[i] = state >> 24 ?: 1;
 	}
-	for (size = PATTERN_PERIOD + chunk; i < size; i++)
-		pattern[i] = pattern[i - PATTERN_PERIOD];
+	for (size = period + chunk; i < size; i++)
+		pattern[i] = pattern[i - period];
 }
 
 int pattern_file(void)
 {
 	int fd = memfd_create("pattern", 0);
 
-	if (fd < 0 || write(fd, pattern, size) != size)
+	if (fd < 0 || write(fd, pattern, size) != (ssize_t)size)
 		err(1, "cannot make the file for sendfile()");
 	return fd;
 }

@@ -8,14 +8,19 @@
 
 /* A prime, so that bytes left from an earlier lap of a ring buffer never match. */
 #define PATTERN_PERIOD		131071
+/* Another, with which sendfile() takes each reply from other pages than the last. */
+#define PATTERN_LONG_PERIOD	1000003
 #define PATTERN_MAX_CHUNK	(1 << 20)
 
 extern uint8_t pattern[];
 
 /* From then on, @chunk bytes can be read at any place. */
-void pattern_init(size_t chunk);
+void pattern_init(size_t period, size_t chunk);
 /* A file with the same bytes, for sendfile(). */
 int pattern_file(void);
+
+/* The rest is for PATTERN_PERIOD. */
+
 /* Where one direction of a connection enters the pattern. */
 uint32_t pattern_origin(uint32_t seed, unsigned int conn_id, bool direction);
 

@@ -348,7 +348,7 @@ int main(int argc, char **argv)
 	parse_place(argv[2]);
 	conns = parse_number("CONNECTIONS", argv[3], 1, MAX_CONNS);
 
-	pattern_init(CHUNK);
+	pattern_init(PATTERN_PERIOD, CHUNK);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGALRM, on_alarm);
 	setlinebuf(stdout);

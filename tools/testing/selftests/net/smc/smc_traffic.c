@@ -167,11 +167,12 @@ int main(int argc, char **argv)
 	setlinebuf(stderr);
 	signal(SIGPIPE, SIG_IGN);
 	allow_sockets(opt.conns);
-	pattern_init(opt.mode == MODE_SHAPE ? PATTERN_MAX_CHUNK : MAX_CHUNK);
-	if (opt.sendfile)
-		pattern_fd = pattern_file();
 	if (opt.mode == MODE_SHAPE)
 		shape_prepare();
+	else
+		pattern_init(PATTERN_PERIOD, MAX_CHUNK);
+	if (opt.sendfile)
+		pattern_fd = pattern_file();
 
 	if (opt.role == ROLE_PAIR)
 		run_pair();

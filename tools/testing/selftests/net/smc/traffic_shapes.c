@@ -67,7 +67,7 @@ static void handle_readable(void (*handle)(int fd))
 static void transmit(int fd, size_t len, bool from_file)
 {
 	while (len) {
-		off_t at = streams[fd].sent % PATTERN_PERIOD;
+		off_t at = streams[fd].sent % PATTERN_LONG_PERIOD;
 		ssize_t sent = from_file ? sendfile(fd, pattern_fd, &at, len) :
 					   write(fd, pattern + at, len);
 
@@ -85,7 +85,7 @@ static size_t receive(int fd)
 
 	if (got < 0)
 		err(1, "read");
-	if (memcmp(bytes, pattern_at(streams[fd].received), got))
+	if (memcmp(bytes, pattern + streams[fd].received % PATTERN_LONG_PERIOD, got))
 		errx(1, "wrong bytes after offset %" PRIu64, streams[fd].received);
 	streams[fd].received += got;
 	return got;
@@ -232,6 +232,7 @@ static void run_client(void)
 
 void shape_prepare(void)
 {
+	pattern_init(PATTERN_LONG_PERIOD, PATTERN_MAX_CHUNK);
 	awaited = mmap(NULL, sizeof(*awaited), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
 		       -1, 0);
 	arrived_fd = eventfd(0, 0);
