@@ -8,8 +8,8 @@
 //! are better off on TCP, and [`watch`] which have timed out. Only [`ffi`] is unsafe, and only it
 //! knows that the rest of SMC is C; the others see that as a [`host::Host`].
 //!
-//! An `inline` attribute is only on a function that runs for every message, and that the profile of
-//! `make bench` otherwise shows as a call of its own.
+//! An `inline` attribute is only on a function that runs for every message, and that a profile
+//! otherwise shows as a call of its own.
 //!
 //! Documentation/networking/smc-wr/architecture.rst has the lock order and the contexts.
 
