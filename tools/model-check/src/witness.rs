@@ -234,7 +234,8 @@ impl Link {
         let mut region = bindings::ib_mr { rkey: key };
         // SAFETY: The model device reads only the key.
         let request = unsafe { ib::Registration::from_raw(&mut region, ib::Access::default()) };
-        self.layer().register(request)?;
+        let receipt = crate::link::send::Receipt::control(Default::default());
+        (self.layer()).register(|slot| slot.register(request, receipt))?;
         self.check_carried(|carried| *carried == Carried::Registration { key });
         Ok(())
     }

@@ -25,7 +25,10 @@ use kernel::{
     ib,
     prelude::*,
     revocable::Revocable,
-    sync::Arc,
+    sync::{
+        Arc,
+        Completion, //
+    },
     time::Delta,
     tracepoint::declare_trace, //
 };
@@ -58,8 +61,29 @@ unsafe impl Sync for Handler {}
 /// It has no handler, or one that may be called once with its `priv`. Only sending makes such a
 /// receipt, inside a sealed slot, and it cannot be copied.
 #[derive(Default)]
-#[repr(transparent)]
-pub(super) struct Receipt(bindings::smc_wr_receipt);
+#[repr(C)]
+pub(super) struct Receipt {
+    raw: bindings::smc_wr_receipt,
+    _signal: Option<Signal>,
+}
+
+impl Receipt {
+    /// Makes one that has no handler, and completes `gone` when it is dropped.
+    pub(super) fn signalling(gone: Arc<Completion>) -> Self {
+        Self {
+            raw: Default::default(),
+            _signal: Some(Signal(gone)),
+        }
+    }
+}
+
+struct Signal(Arc<Completion>);
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        self.0.complete_all();
+    }
+}
 
 /// # Invariants
 ///
@@ -136,9 +160,9 @@ impl Host for Owner {
         self.with_link(|link| unsafe { bindings::smc_wr_glue_link_down(link) });
     }
 
-    fn sent(&self, Receipt(mut receipt): Receipt, status: ib::Status) {
-        if let Some(handler) = receipt.handler {
-            let private = (&raw mut receipt.priv_).cast();
+    fn sent(&self, mut receipt: Receipt, status: ib::Status) {
+        if let Some(handler) = receipt.raw.handler {
+            let private = (&raw mut receipt.raw.priv_).cast();
             // SAFETY: The link is valid, and this uses up the receipt's one call.
             self.with_link(|link| unsafe { handler(private, link, status.as_raw()) });
         }

@@ -7,6 +7,7 @@
 
 use super::{
     borrow,
+    host,
     Owner, //
 };
 use crate::{
@@ -27,7 +28,11 @@ use kernel::{
     },
     error::from_result,
     ib,
-    prelude::*, //
+    prelude::*,
+    sync::{
+        Arc,
+        Completion, //
+    }, //
 };
 
 type Receipt = send::Receipt<Owner>;
@@ -117,10 +122,19 @@ unsafe extern "C" fn smc_wr_rs_register_mr(
     mr: *mut bindings::ib_mr,
 ) -> c_int {
     let access = ib::Right::LocalWrite | ib::Right::RemoteWrite;
-    // SAFETY: The caller guarantees that both are valid, and `register` does not return until the
-    // request has completed or the QP has been destroyed.
-    let (link, registration) = unsafe { (borrow(link), ib::Registration::from_raw(mr, access)) };
-    from_result(|| link.register(registration).map(|()| 0))
+    // SAFETY: The caller guarantees that the link is live.
+    let link = unsafe { borrow(link) };
+    from_result(|| {
+        let gone = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
+        let receipt = Receipt::control(host::Receipt::signalling(gone.clone()));
+        let result = link.register(|slot| {
+            // SAFETY: The caller keeps `mr` as this requires until we return, which is after the
+            // receipt has gone. A message gives that up only when the device does not hold it.
+            slot.register(unsafe { ib::Registration::from_raw(mr, access) }, receipt)
+        });
+        gone.wait_for_completion();
+        result.map(|()| 0)
+    })
 }
 
 /// # Safety

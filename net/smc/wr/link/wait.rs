@@ -19,11 +19,11 @@ use crate::{
     tx::{
         queue::Ticket,
         Kind,
-        Sealed, //
+        Sealed,
+        Slot, //
     }, //
 };
 use kernel::{
-    ib,
     prelude::*,
     sync::SpinLockBhGuard,
     time::{
@@ -64,11 +64,13 @@ impl<H: Host> Link<H> {
         }
     }
 
-    /// Registers memory. On return, whatever the result, the device is done with the request.
-    pub(crate) fn register(self: &Polled<H>, registration: ib::Registration) -> Result {
+    /// Has `seal` make a registration of a slot, and waits until the device is done with that.
+    pub(crate) fn register(
+        self: &Polled<H>,
+        seal: impl FnOnce(Slot<Receipt<H>>) -> Sealed<Receipt<H>>,
+    ) -> Result {
         let _alone = self.registering.lock();
-        let slot = self.take_slot(Kind::Registration, false)?;
-        let request = slot.register(registration, Receipt::control(H::Receipt::default()));
+        let request = seal(self.take_slot(Kind::Registration, false)?);
         let mut tx = self.tx.lock();
         let ticket = self.push_control(&mut tx, request, Counter::RegRequests)?;
 
