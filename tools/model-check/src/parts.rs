@@ -130,19 +130,18 @@ pub(crate) fn counters(random: Random) {
         total.merge(&part);
     }
 
-    let text = total.to_string();
     let sum = |prefix: &str| -> u64 {
-        let lines = text.lines().filter(|line| line.starts_with(prefix));
-        lines
-            .filter_map(|line| line.split_once(' ')?.1.parse::<u64>().ok())
-            .sum()
+        let named = total.values().enumerate().filter(|&(index, value)| {
+            Counters::name(index, value).is_some_and(|name| name.to_string().starts_with(prefix))
+        });
+        named.map(|(_, value)| value).sum()
     };
     assert_eq!(
-        (sum("polls "), sum("slot_wait_us ")),
+        (sum("polls"), sum("slot_wait_us")),
         (polls as u64, micros as u64)
     );
-    assert_eq!(sum("slot_wait_le_") + sum("slot_wait_inf "), waits);
-    assert_eq!(sum("error_flushed "), waits);
+    assert_eq!(sum("slot_wait_le_") + sum("slot_wait_inf"), waits);
+    assert_eq!(sum("error_flushed"), waits);
 }
 
 /// The sizes fit the device, are cut only if they must be, and are refused only if none would fit.

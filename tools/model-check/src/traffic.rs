@@ -235,12 +235,7 @@ fn check_counters(rig: &Rig) {
         (Counter::Arms, device.arms),
         (Counter::StrayCompletions, 0),
     ] {
-        assert_eq!(
-            counters.get(counter),
-            seen,
-            "counter {} of\n{counters}",
-            counter as usize
-        );
+        assert_eq!(counters.get(counter), seen, "counter {}", counter as usize);
     }
 }
 

@@ -129,7 +129,8 @@ unsafe extern "C" fn smc_wr_rs_register_mr(
         let receipt = Receipt::control(host::Receipt::signalling(gone.clone()));
         let result = link.register(|slot| {
             // SAFETY: The caller keeps `mr` as this requires until we return, which is after the
-            // receipt has gone. A message gives that up only when the device does not hold it.
+            // receipt has gone. A message gives that up only once it has completed, was never
+            // posted, or has had its QP destroyed as far as the driver can.
             slot.register(unsafe { ib::Registration::from_raw(mr, access) }, receipt)
         });
         gone.wait_for_completion();

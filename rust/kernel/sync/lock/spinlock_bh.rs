@@ -78,7 +78,10 @@ unsafe impl Backend for SpinLockBhBackend {
 
     #[inline]
     unsafe fn assert_is_held(ptr: *mut Self::State) {
-        // SAFETY: The two backends have the same state and the same safety requirements.
-        unsafe { SpinLockBackend::assert_is_held(ptr) }
+        // Every guard asks, and unless helpers are inlined, even an empty one costs a call.
+        if cfg!(CONFIG_LOCKDEP) {
+            // SAFETY: The two backends have the same state and the same safety requirements.
+            unsafe { SpinLockBackend::assert_is_held(ptr) }
+        }
     }
 }
