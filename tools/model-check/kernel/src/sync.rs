@@ -92,9 +92,6 @@ pub mod rcu {
         model::might_sleep();
         drop(Nic::get().interrupting.lock());
     }
-
-    /// Only event handlers are readers, and the model device raises no events.
-    pub fn read_lock() -> impl Sized {}
 }
 
 pub mod aref {

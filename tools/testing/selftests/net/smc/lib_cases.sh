@@ -40,9 +40,17 @@ check_machine()
 	esac
 }
 
+# Reading the symbols is slow, so this does it once for each load of the module.
+find_layer()
+{
+	module_found=$(ls -di /sys/module/smc 2>&1)
+	[ "$module_found" != "${module_known:-}" ] || return 0
+	layer_found=$(loaded_layer) && module_known=$module_found
+}
+
 check_layer()
 {
-	layer_found=$(loaded_layer)
+	find_layer
 	[ "$layer_found" = "$1" ] || die "the layer is $layer_found, not $1"
 }
 
@@ -77,6 +85,7 @@ case_body()
 run_case()
 {
 	rm -f "$scratch"/*
+	find_layer 2>/dev/null
 	(case_body "$1") >"$scratch/output" 2>&1
 	case_status=$?
 	sed 's/^/# /' "$scratch/output"
@@ -177,14 +186,22 @@ log_mark()
 	echo "<6>$log_marker" >/dev/kmsg
 }
 
+# Prints the log from the mark on. Under emulation, to match all of it takes a second.
+log_since_mark()
+{
+	dmesg -r | awk -v marker="$log_marker" '
+		index($0, marker) { kept = 0 }
+		{ lines[++kept] = $0 }
+		END { for (i = 1; i <= kept; i++) print lines[i] }'
+}
+
 # Prints errors and splats since the mark, and warnings about SMC or RDMA. Other
 # warnings are left out: a busy host makes its guests warn about their clocks.
 # So are KCSAN's reports of races between two functions outside the layer.
 log_complaints()
 {
-	dmesg -r | awk -v marker="$log_marker" -v allowed="$1" '
+	log_since_mark | awk -v allowed="$1" '
 		BEGIN { level = 7 }
-		index($0, marker) { found = "" }
 		/BUG: KCSAN:/ { in_race = !/ (smc_wr_|_R|rust_helper_)/ }
 		/ ==========/ { in_race = 0; next }
 		in_race || $0 ~ allowed { next }
