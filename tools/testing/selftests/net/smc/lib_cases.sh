@@ -211,9 +211,10 @@ log_complaints()
 		END { printf "%s", found }'
 }
 
+# log_check [PATTERN]: with that allowed too.
 log_check()
 {
-	log_allowed=$LOG_ROUTINE${log_expected:+|$log_expected}
+	log_allowed=$LOG_ROUTINE${log_expected:+|$log_expected}${1:+|$1}
 	[ "${layer:?}" != c ] || log_allowed="$log_allowed|$LOG_ROUTINE_C"
 	log_found=$(log_complaints "$log_allowed")
 	[ -z "$log_found" ] || die "the kernel log is not clean:
@@ -227,7 +228,7 @@ $log_found"
 # log_excuse PATTERN: checks the log so far with that allowed, and starts anew.
 log_excuse()
 {
-	(log_expected=${log_expected:+$log_expected|}$1 && log_check)
+	log_check "$1"
 	log_marker="$log_marker."
 	echo "<6>$log_marker" >/dev/kmsg
 }
