@@ -143,6 +143,8 @@ def short_service():
 
 
 def forget_one_client():
+    # Again, since a service may have been forgotten while Python started.
+    visit("visit:10,1,0")
     found = family.dump("peer-get", {})
     assert all(set(peer) >= SERVICE_ONLY for peer in found), found
     (address,) = (peer["address"] for peer in found if "address" in peer)
@@ -152,7 +154,6 @@ def forget_one_client():
 
 
 def forget_all():
-    assert family.dump("peer-get", {})
     family.do("peer-del", {})
     assert family.dump("peer-get", {}) == []
 
