@@ -289,10 +289,11 @@ pub(crate) fn faults(random: Random) {
         .borrow()
         .as_ref()
         .is_some_and(|ring| !ring.is_spoiled());
-    if is_sound
-        && !struck.contains(&Fault::LoseCompletion)
-        && !struck.contains(&Fault::RefuseReceive)
-    {
+    assert!(
+        !(is_sound && struck.contains(&Fault::RefuseReceive)),
+        "new links would get a ring that may be empty"
+    );
+    if is_sound && !struck.contains(&Fault::LoseCompletion) {
         check_ring_is_full(&rig, &rig.link(0));
     }
     rig.finish();

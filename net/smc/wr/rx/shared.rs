@@ -27,7 +27,7 @@ use kernel::{
     }, //
 };
 
-/// Set once the SRQ has failed, or may have lost buffers with a link.
+/// Set once the SRQ has failed or refused a post, or may have lost buffers with a link.
 struct Spoiled(AtomicFlag);
 
 impl ib::EventHandler for Spoiled {
@@ -68,6 +68,10 @@ impl SharedRing {
 
     pub(crate) fn depth(&self) -> u32 {
         self.srq.depth()
+    }
+
+    fn spoil(&self) {
+        self.spoiled.0.store(true, Relaxed);
     }
 
     /// Returns whether new links need a new ring.
@@ -143,10 +147,11 @@ impl Share {
         for (buffer, _) in self.completed.drain_all() {
             queue.give_back(buffer)?;
         }
-        match queue.idle() >= self.refill_threshold {
-            true => counters.count_receives(queue.post()),
-            false => Ok(0),
+        if queue.idle() < self.refill_threshold {
+            return Ok(0);
         }
+        // Only an arrival brings another post, so a ring that is refused can stay empty for good.
+        (counters.count_receives(queue.post())).inspect_err(|_| self.ring.spoil())
     }
 
     /// Returns whether the link has begun to flood: to take over half of the ring in one burst.
@@ -186,7 +191,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         if matches!(self.phase, Phase::Receiving | Phase::Draining) {
-            self.ring.spoiled.0.store(true, Relaxed);
+            self.ring.spoil();
         }
     }
 }
