@@ -188,7 +188,7 @@ static void data_in_tcp_info(void)
 	while (send(e.server, stream, 64 * KIB, MSG_DONTWAIT) > 0)
 		;
 	sleep_ms(300);
-	SEE(info_of(e.server).tcpi_notsent_bytes == ask(e.server, SIOCOUTQNSD));
+	SEE((int)info_of(e.server).tcpi_notsent_bytes == ask(e.server, SIOCOUTQNSD));
 }
 
 static void bound_to_a_device(void)
