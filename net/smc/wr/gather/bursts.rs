@@ -25,8 +25,8 @@ const ENTRIES: u32 = 64;
 /// After this long without a write, the next one goes at once.
 pub(crate) const QUIET: Delta = Delta::from_millis(1);
 
-/// A task's distrust is how many guesses are ignored after a wrong one. A wrong guess doubles it and
-/// adds this, and any other takes one off, so it stays low for a task that is seldom preempted.
+/// A task's distrust is how many guesses are ignored after a wrong one. A wrong guess doubles it
+/// and adds this, and any other takes one off, so it stays low for a task that is seldom preempted.
 const DISTRUST_STEP: u32 = 16;
 const MOST_DISTRUST: u32 = 2048;
 

@@ -110,7 +110,8 @@ static int add_fallbacks(const struct nlmsghdr *reply, void *arg)
 
 static int print_stats(const struct nlmsghdr *reply, void *fallbacks)
 {
-	const struct nlattr *smcr = nl_find(genl_find(reply, SMC_GEN_STATS), SMC_NLA_STATS_SMCR_TECH);
+	const struct nlattr *stats = genl_find(reply, SMC_GEN_STATS);
+	const struct nlattr *smcr = nl_find(stats, SMC_NLA_STATS_SMCR_TECH);
 
 	printf("smcr_connections=%llu fallbacks=%llu tx_bytes=%llu rx_bytes=%llu\n",
 	       nl_uint(smcr, SMC_NLA_STATS_T_CLNT_V1_SUCC) +
