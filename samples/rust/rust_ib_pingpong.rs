@@ -261,15 +261,15 @@ impl Table {
 
 fn compose<T>(queue: &ib::MessageQueue<(), (), T>, bytes: &[u8]) -> Result<ib::Message<(), (), T>> {
     let mut message = queue.message(bytes.len(), (), GFP_KERNEL)?;
-    message.bytes().copy_from_slice(bytes);
+    replace(message.bytes(), bytes)?;
     Ok(message)
 }
 
-fn replace(bytes: &mut [u8], arrived: &[u8]) -> Result {
-    if arrived.len() != bytes.len() {
+fn replace(bytes: &mut [u8], new: &[u8]) -> Result {
+    if new.len() != bytes.len() {
         return Err(EMSGSIZE);
     }
-    bytes.copy_from_slice(arrived);
+    bytes.copy_from_slice(new);
     Ok(())
 }
 

@@ -277,7 +277,8 @@ impl<L, R, T> MessageQueue<L, R, T> {
     ///
     /// The QP's handle and its ring must be gone. If they are not, or if the driver fails to
     /// destroy it, the device may still read the messages that have not completed. Those come back
-    /// with their labels and receipts but an empty buffer, and their memory is leaked.
+    /// with their labels and receipts but an empty buffer, and their memory is leaked. So is any
+    /// region or address handle of theirs, and then the device can never be removed.
     pub fn close(mut self) -> MessageList<L, R, T> {
         let (left, qp) = (core::mem::take(&mut self.held), self.qp.clone());
         let completed = self.completed.wrapping_sub(self.reclaimed) as usize;

@@ -125,7 +125,8 @@ impl<L, R> MessageQueue<L, R> {
     /// Makes `message` ready to register `region`, in place of sending.
     ///
     /// The message keeps the region until [`Message::take_region`], which also serves after a
-    /// failure. It drops any that it had before, which sleeps.
+    /// failure. Dropping a region sleeps, so dropping the message does too, and so does this if the
+    /// message already had one.
     ///
     /// Drops the receipt, and fails with `EXDEV`, if the message is another queue's or the region
     /// another PD's.
