@@ -136,6 +136,29 @@ pub(crate) fn bursts(random: Random) {
     );
 }
 
+/// A stream's reader shares its CPU, and so stops it after each message. It is preempted once.
+pub(crate) fn preempted_stream(random: Random) {
+    const WRITES: u32 = 3_000;
+    let (rig, link) = new_link();
+    let (flow, early) = (link.flow(1), random.within(8..=20));
+    let (mut gathered, mut sent) = (0, 0);
+    for _ in 0..WRITES {
+        write(&flow, 1);
+        gathered += 1;
+        if !flow.is_waiting() || (sent, gathered) == (4, early) {
+            if gathered >= 8 {
+                model::sleep(PERIOD * 3);
+            }
+            (gathered, sent) = (0, sent + 1);
+        }
+    }
+    let (_, messages) = finish(&rig, PERIOD);
+    assert!(
+        messages <= WRITES as usize / 40,
+        "{WRITES} writes took {messages} messages"
+    );
+}
+
 /// Writes come just often enough to look like a stream, and too seldom to repay a wait.
 pub(crate) fn paced_stream(random: Random) {
     const WRITES: usize = 1_000;

@@ -116,6 +116,10 @@ const CHECKS: &[(&str, Method)] = &[
     ("delay-any-load", Seeded(20, delays::any_load)),
     ("delay-busy-poll", Seeded(5, delays::busy_poll)),
     ("delay-bursts", Seeded(5, delays::bursts)),
+    (
+        "delay-preempted-stream",
+        Seeded(5, delays::preempted_stream),
+    ),
     ("delay-paced-stream", Seeded(5, delays::paced_stream)),
     (
         "delay-irregular-bursts",

@@ -8,7 +8,10 @@
 //!
 //! It is only an estimate, so it takes no lock, and tasks may share an entry.
 
-use super::Rhythm;
+use super::{
+    hold::WORTH_WAITING,
+    Rhythm, //
+};
 use core::ptr;
 use kernel::{
     prelude::*,
@@ -67,6 +70,17 @@ impl Habit {
             self.goes_on
                 .store((1..writes).contains(&paused_at), Relaxed);
             self.paused_at.store(0, Relaxed);
+        }
+    }
+
+    /// Ends a burst that a silence has followed. That may only be the task's preemption, or the
+    /// reader's time on the CPU once the data has gone. Sending there again would then bring the
+    /// same silence, for ever. So a long burst's length is believed only if it comes twice.
+    fn end_in_silence(&self) {
+        let (writes, last) = (self.writes.load(Relaxed), self.last.load(Relaxed));
+        self.end_burst();
+        if writes != last && writes.min(last) >= WORTH_WAITING {
+            self.usual.store(ENDLESS, Relaxed);
         }
     }
 
@@ -135,7 +149,7 @@ impl Bursts {
         let gap = now.as_nanos() - habit.wrote_at.load(Relaxed);
         habit.wrote_at.store(now.as_nanos(), Relaxed);
         if gap > 2 * period.as_nanos() {
-            habit.end_burst();
+            habit.end_in_silence();
         }
         let writes = ENDLESS.min(habit.writes.load(Relaxed) + 1);
         habit.writes.store(writes, Relaxed);
