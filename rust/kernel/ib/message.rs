@@ -47,6 +47,8 @@ pub(super) union LastRequest {
 }
 
 /// It points into itself, so it is reached only through raw pointers, a field at a time.
+///
+/// The fields leave no padding, so that it fits 512 bytes with a receipt of 80 and a label of 4.
 #[repr(C)]
 pub(super) struct Parts<L, R> {
     /// First, so that its address is that of the whole.
@@ -57,21 +59,21 @@ pub(super) struct Parts<L, R> {
     /// How many of `writes` are in use, and their bytes.
     write_count: u32,
     write_bytes: u32,
+    label: L,
     /// Where the last of them ends at the peer.
     write_end: u64,
     max_inline: u32,
-    max_segments: u32,
+    max_segments: u16,
+    /// This spares a look into the buffer.
+    syncs: bool,
+    has_sources: bool,
     pub(super) queue: QueueId,
-    label: L,
     local_key: u32,
     /// The flags of the SEND.
     flags: c_int,
     /// The message has the start of the buffer, and copies of short writes follow up to `used`.
     capacity: u32,
     used: u32,
-    /// This spares a look into the buffer.
-    syncs: bool,
-    has_sources: bool,
     buffer: SendBuffer,
     pub(super) last: LastRequest,
     segment: bindings::ib_sge,
@@ -127,7 +129,7 @@ impl<L, R, T> Message<L, R, T> {
             write_bytes: 0,
             write_end: 0,
             max_inline: limits.max_inline,
-            max_segments: limits.send_segments.min(MAX_SEGMENTS as u32),
+            max_segments: limits.send_segments.min(MAX_SEGMENTS as u32) as u16,
             queue,
             label,
             local_key,
@@ -258,7 +260,7 @@ impl<L, R> Message<L, R> {
                 let write = &(*parts).writes[last];
                 (target.key, target.address) == (write.rkey, (*parts).write_end)
                     && write.wr.send_flags & INLINE == 0
-                    && (write.wr.num_sge as u32) < (*parts).max_segments
+                    && write.wr.num_sge < (*parts).max_segments.into()
             });
             let index = joins.unwrap_or(count);
             if index >= MAX_WRITES || (*parts).max_segments == 0 {
