@@ -104,10 +104,10 @@ LOADS = {
     "echo-255": ECHOES["echo-255"],
     **SERVERS,
 }
-#: Only their latency counts.
+#: Only their latency counts. A 99th percentile needs thousands of requests to be steady.
 QUIET = {
-    "quiet-bulk": Workload("quiet '--epoll --mode upload --conns 16 --size 64K'", 0.1),
-    "quiet-echoes": Workload("quiet '--epoll --conns 32'", 0.1),
+    "quiet-bulk": Workload("quiet '--epoll --mode upload --conns 16 --size 64K'", 0.8),
+    "quiet-echoes": Workload("quiet '--epoll --conns 32'", 0.8),
 }
 #: These need a guest of their own, whose link groups hold 16 connections each. In this order.
 SCALING = {
