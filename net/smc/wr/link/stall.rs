@@ -59,6 +59,8 @@ impl Unchanged {
 /// The tries of a group's other links, during one silence of this one.
 struct Probes {
     last: Instant<Monotonic>,
+    /// How long after `last` to ask again if nothing is heard.
+    repeat_after: Delta,
     answers: u32,
     missed: bool,
 }
@@ -68,6 +70,7 @@ impl Probes {
         host.probe_spares();
         Self {
             last: now,
+            repeat_after: PROBE_AFTER * 2,
             answers: 0,
             missed: false,
         }
@@ -81,10 +84,16 @@ impl Probes {
         }
         if !host.has_heard_spare(waited) {
             self.missed = true;
+            // A probe may have found no slot, or its answer a clock that lagged. But in an outage
+            // each keeps a slot, so they grow rarer.
+            if waited >= self.repeat_after {
+                host.probe_spares();
+                self.repeat_after = waited * 2;
+            }
             return false;
         }
         host.probe_spares();
-        self.last = now;
+        (self.last, self.repeat_after) = (now, PROBE_AFTER * 2);
         self.answers = self.answers.saturating_add(1);
         match self.missed {
             false => self.answers >= ANSWERS,

@@ -38,6 +38,8 @@ struct Scene {
     is_soft_roce: bool,
     /// The spare is heard at the ticks from the first of these, and before the second.
     spare: (u64, u64),
+    /// This many probes come to nothing.
+    lost: u32,
     tick: Atomic<u64>,
     probes: Atomic<u32>,
 }
@@ -54,6 +56,7 @@ impl Scene {
             usual_delay: Delta::ZERO,
             is_soft_roce: false,
             spare: (spare_from, u64::MAX),
+            lost: 0,
             tick: Atomic::new(0),
             probes: Atomic::new(0),
         }
@@ -111,7 +114,7 @@ impl Host for Scene {
 
     fn has_heard_spare(&self, _: Delta) -> bool {
         let (from, until) = self.spare;
-        self.probes.load(Relaxed) != 0 && (from..until).contains(&self.tick.load(Relaxed))
+        self.probes.load(Relaxed) > self.lost && (from..until).contains(&self.tick.load(Relaxed))
     }
 
     fn is_soft_roce(&self) -> bool {
@@ -174,7 +177,15 @@ mod tests {
         let mut scene = Scene::with_spare_from(0);
         scene.spare.1 = 3;
         assert_eq!(scene.end(nothing, nothing), Some(900 * TICKS));
-        assert_eq!(scene.probes.load(Relaxed), 2);
+        // Two, and then after 0.5 s, 1 s, 2 s and so on. Each keeps one of the spare's slots.
+        assert_eq!(scene.probes.load(Relaxed), 13);
+    }
+
+    #[test]
+    fn a_probe_that_comes_to_nothing_is_repeated() {
+        let mut scene = Scene::with_spare_from(0);
+        scene.lost = 1;
+        assert_eq!(scene.end(nothing, nothing), Some(10));
     }
 
     #[test]
