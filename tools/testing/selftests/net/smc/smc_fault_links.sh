@@ -37,11 +37,17 @@ case_half_closed()
 	rewire 2
 	log_expected=$LOG_FAULTY
 	# Otherwise they could be over before we have seen them.
-	[ "$SMC_DEVICE" = rxe ] || device_fault s0 delay 20000
+	if [ "$SMC_DEVICE" = rxe ]; then
+		tc -n server qdisc add dev s0 root netem rate 20mbit
+		tc -n server qdisc add dev s1 root netem rate 20mbit
+	else
+		device_fault s0 delay 20000
+	fi
 	background smc_traffic pair "$(server_addr)" --mode halfclose --conns 2 \
 		--size "$(scaled $((32 * MIB)))"
 	wait_for "the replies to start" replies_flow
 	break_link ip -n client link set c0 down
+	[ "$SMC_DEVICE" != rxe ] || tc -n server qdisc del dev s1 root
 	reap "$pid"
 }
 
