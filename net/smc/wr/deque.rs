@@ -75,6 +75,17 @@ impl<T> Deque<T> {
         Ok(())
     }
 
+    /// As [`Deque::push`], but ahead of the others.
+    pub(crate) fn push_front(&mut self, item: T) -> Result {
+        let first = self.place(usize::MAX);
+        let Some(place @ None) = self.places.get_mut(first) else {
+            return Err(ENOSPC);
+        };
+        *place = Some(item);
+        (self.first, self.len) = (first, self.len + 1);
+        Ok(())
+    }
+
     pub(crate) fn pop(&mut self) -> Option<T> {
         let item = self.places.get_mut(self.first)?.take()?;
         (self.first, self.len) = (self.place(1), self.len - 1);

@@ -30,6 +30,8 @@ pub(crate) const MOST_EXTENSIONS: u32 = 6;
 pub(crate) enum Verdict {
     /// All that is ready goes now.
     Send,
+    /// This connection goes now, and the others wait on.
+    Pass,
     Wait,
     /// It waits, and the caller must set the timer to this.
     WaitFor(Delta),
@@ -60,6 +62,14 @@ impl Hold {
         self.left != 0 && gathering.has_unread()
     }
 
+    /// Returns whether `write` is a quick one that has met an event loop's answers. If it sent them
+    /// too, its task would pay for their CPU time, and then wait that much longer to run.
+    fn is_passed_by(&self, gathering: &Gathering, write: Write) -> bool {
+        let is_quick = !write.has_more && write.answers.unwrap_or(0) <= PATIENCE_PER_ANSWER;
+        let is_for_a_pair = self.answers + self.left <= 2;
+        is_quick && !is_for_a_pair && self.awaits_answers(gathering)
+    }
+
     /// Decides on a write to a connection, which `was_ready` before.
     #[inline(always)]
     pub(crate) fn offer(
@@ -68,6 +78,9 @@ impl Hold {
         write: Write,
         was_ready: bool,
     ) -> Verdict {
+        if !was_ready && self.is_passed_by(gathering, write) {
+            return Verdict::Pass;
+        }
         let (now, period) = (write.now.as_nanos(), write.period.as_nanos());
         // The timer is put off early if the next two answers would otherwise come too late.
         let mut ahead = 0;

@@ -243,20 +243,29 @@ impl<H: Host> Link<H> {
         if tx.ended {
             return;
         }
-        let was_ready = ready.is_none();
-        if ready.is_some_and(|connection| tx.scheduler.lanes.push(connection).is_err()) {
-            return self.fail(tx, fmt!("it has too many connections"));
-        }
-        let was_holding = tx.hold.is_on();
-        match write.map(|write| tx.hold.offer(&self.gathering, write, was_ready)) {
-            Some(Verdict::Wait) => (),
-            Some(Verdict::WaitFor(period)) => {
+        let (was_ready, was_holding) = (ready.is_none(), tx.hold.is_on());
+        let verdict = match write {
+            Some(write) => tx.hold.offer(&self.gathering, write, was_ready),
+            None => Verdict::Send,
+        };
+        let lanes = &mut tx.scheduler.lanes;
+        let pushed = ready.map_or(Ok(()), |connection| match verdict {
+            Verdict::Pass => lanes.push_past(connection),
+            _ => lanes.push(connection),
+        });
+        match verdict {
+            Verdict::Wait => (),
+            Verdict::WaitFor(period) => {
                 if !was_holding {
                     self.connections.note_hold(true);
                 }
                 self.schedule_in(period)
             }
-            Some(Verdict::Send) | None => self.send_held(tx),
+            Verdict::Pass => self.transmit(tx),
+            Verdict::Send => self.send_held(tx),
+        }
+        if pushed.is_err() {
+            self.fail(tx, fmt!("it has too many connections"));
         }
     }
 

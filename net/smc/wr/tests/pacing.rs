@@ -2,9 +2,14 @@
 
 use crate::{
     gather::{
+        hold::{
+            Hold,
+            Verdict, //
+        },
         Gathering,
         Patience,
-        Rhythm, //
+        Rhythm,
+        Task, //
     },
     poll::deferral::{
         Deferral,
@@ -38,6 +43,32 @@ fn echo(link: &Gathering, count: usize) -> Result<Patience> {
     Ok(last)
 }
 
+/// Has `count` connections answer in turn, and returns the verdict on a quick one's write then.
+///
+/// One request is still unread if there `are_more`.
+fn verdict_after(count: usize, task_of: fn(usize) -> Task, are_more: bool) -> Result<Verdict> {
+    let (link, mut rhythms) = (Gathering::new()?, <[Rhythm; 32]>::default());
+    let answer = |hold: &mut Hold, rhythm: &mut Rhythm, task| -> Result<Verdict> {
+        link.read(rhythm, task);
+        let write = link.wrote(rhythm, task, Some(BOUND), false).ok_or(EINVAL)?;
+        Ok(hold.offer(&link, write, false))
+    };
+    let mut hold = Hold::default();
+    for answers in [rhythms.len(), count] {
+        hold.end(&link);
+        for rhythm in &mut rhythms {
+            link.arrived(rhythm);
+        }
+        for (index, rhythm) in rhythms.iter_mut().enumerate().take(answers) {
+            answer(&mut hold, rhythm, task_of(index))?;
+        }
+    }
+    for rhythm in rhythms.iter_mut().skip(count + usize::from(are_more)) {
+        link.leave(rhythm);
+    }
+    answer(&mut hold, &mut Rhythm::default(), 50)
+}
+
 #[kunit_tests(smc_wr_pacing)]
 mod tests {
     use super::*;
@@ -58,6 +89,15 @@ mod tests {
             assert!(link.arrived(&mut quick) <= 1);
             link.wrote(&mut quick, 1, None, false);
         }
+        Ok(())
+    }
+
+    #[test]
+    fn a_quick_write_passes_an_event_loop_that_has_more_to_answer() -> Result {
+        let (event_loop, threads) = (|_| 1, |index| 1 + index as Task);
+        assert_eq!(verdict_after(3, event_loop, true)?, Verdict::Pass);
+        assert_eq!(verdict_after(3, event_loop, false)?, Verdict::Send);
+        assert_eq!(verdict_after(1, threads, true)?, Verdict::Send);
         Ok(())
     }
 

@@ -67,6 +67,24 @@ mod tests {
     }
 
     #[test]
+    fn a_quick_connection_passes_only_those_that_are_held() -> Result {
+        let mut lanes = Lanes::new(4)?;
+        lanes.push(1)?;
+        lanes.push_past(2)?;
+        assert_eq!(turn(&mut lanes, true, false), Some((2, true)));
+        assert_eq!(turn(&mut lanes, true, false), None);
+
+        lanes.release();
+        (2..=4).try_for_each(|connection| lanes.push_past(connection))?;
+        for connection in 1..=4 {
+            assert_eq!(turn(&mut lanes, true, false), Some((connection, true)));
+        }
+        (1..=4).try_for_each(|connection| lanes.push(connection))?;
+        assert_eq!(lanes.push_past(5), Err(ENOSPC));
+        Ok(())
+    }
+
+    #[test]
     fn a_short_message_passes_the_long_ones_of_others() -> Result {
         for is_open in [true, false] {
             let mut lanes = Lanes::new(200)?;

@@ -39,6 +39,19 @@ impl<C> Lanes<C> {
         self.fresh.push(connection)
     }
 
+    /// Adds one that passes those that are held. It passes none that has waited for a slot, so if
+    /// there is any, all are released.
+    pub(crate) fn push_past(&mut self, connection: C) -> Result {
+        if self.released == 0 {
+            self.fresh.push_front(connection)?;
+            self.released = 1;
+        } else {
+            self.push(connection)?;
+            self.release();
+        }
+        Ok(())
+    }
+
     /// Adds one that has more to send than its turn took.
     pub(crate) fn push_again(&mut self, connection: C) -> Result {
         self.bulk.push(connection)
