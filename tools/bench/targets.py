@@ -31,9 +31,8 @@ HELD: dict[tuple[str, str], float] = {
     (MAIN, "connect-smc rate / tcp"): 0.5,
     (MAIN, "connect-smc rate / c-tuned"): 0.94,
     (MAIN, "MiB for each further link"): 0.38,
-    # These three are met in some runs.
+    # These two are met in some runs.
     (MAIN, "connect rate / tcp"): 0.88,
-    (MAIN, "quiet-bulk p99 / tcp"): 1.75,
     (MAIN, "quiet-echoes p99 / tcp"): 1.45,
 }
 
