@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@
 const char *do_meet(struct end *end, const char *unused)
 {
 	struct diag_socket found;
+	static char text[64];
 
 	alarm(MEETING_SECONDS);
 	if (only == SERVER) {
@@ -45,9 +47,11 @@ const char *do_meet(struct end *end, const char *unused)
 
 	/* An earlier connection may still be on the port, so a census will not do. */
 	diag_find(&end->fd, &found, 1);
-	if (found.transport != (carrier == FALLBACK ? TRANSPORT_TCP : wired_transport()))
-		return transport_name(found.transport);
-	return "ok";
+	if (found.transport == (carrier == FALLBACK ? TRANSPORT_TCP : wired_transport()))
+		return "ok";
+	snprintf(text, sizeof(text), "%s (reason 0x%08x, peer's 0x%08x)",
+		 transport_name(found.transport), found.reason, found.peer_reason);
+	return text;
 }
 
 const char *do_echo(struct end *end, const char *unused)
