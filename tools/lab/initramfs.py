@@ -14,7 +14,7 @@ from lab.paths import LAB, write_if_changed
 from lab.process import SYSTEM_PATH, capture, missing_tool
 
 # /bin/sh is dash, because busybox's shell would run its own ip instead of iproute2's.
-PROGRAMS = ("dash", "bash", "ip", "rdma", "tc", "ss", "kmod", "nice")
+PROGRAMS = ("dash", "bash", "ip", "rdma", "tc", "ss", "kmod", "nice", "chrt")
 # One program, which acts by the name that it is called by.
 REDIS_SERVER = "redis-check-rdb"
 REDIS_PROGRAMS = (REDIS_SERVER, "redis-cli", "redis-benchmark")

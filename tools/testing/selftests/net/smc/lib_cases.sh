@@ -310,3 +310,13 @@ is_stock()
 {
 	! grep -q ' smcr_cdc_resume.*\[smc]' /proc/kallsyms
 }
+
+# first_contact COMMAND...: with $launcher set for a program that makes a link group.
+# A stock client drops CONFIRM LINK if a worker gets to that first, and then falls back.
+# On one CPU, no worker can pass a real-time task.
+first_contact()
+{
+	[ "$role" = server ] || ! is_stock || launcher="chrt --fifo 1"
+	"$@"
+	launcher=
+}

@@ -143,6 +143,8 @@ hold_every_state()
 # --- An smc_steps at each end. An end is called ROLE.PORT, as in client.7620.
 
 steps_asked=0
+# A command that runs the next program, or nothing.
+launcher=
 
 # end_said END WORD
 end_said()
@@ -161,8 +163,9 @@ end_start()
 	*) end_place=s@$3:${1#*.} ;;
 	esac
 	# Held open from the start, or the FIFO would drop the first steps.
-	background ${2:+ip netns exec "$2"} smc_steps "${4:-smcr}" "$end_place" 1 say:started meet \
-		"from:$scratch/$1" >"$scratch/$1.out" 3<>"$scratch/$1"
+	# shellcheck disable=SC2086 # they are words
+	background ${2:+ip netns exec "$2"} $launcher smc_steps "${4:-smcr}" "$end_place" 1 \
+		say:started meet "from:$scratch/$1" >"$scratch/$1.out" 3<>"$scratch/$1"
 	echo "${pid:?}" >"$scratch/$1.pid"
 	wait_for "$1 to start" end_said "$1" started
 }

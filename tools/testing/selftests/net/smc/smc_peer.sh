@@ -13,14 +13,15 @@ read_peer_arguments "$@"
 exchange()
 {
 	counters_mark
-	smc_traffic "$role" "$server" --port "$@"
+	# shellcheck disable=SC2086 # they are words
+	$launcher smc_traffic "$role" "$server" --port "$@"
 	counters_check peer
 }
 
 case_first_contact()
 {
 	side_up "$netdev" "$address"
-	exchange 7610 --size 1 --stall "$MEETING_SECONDS"
+	first_contact exchange 7610 --size 1 --stall "$MEETING_SECONDS"
 }
 
 case_echo() { exchange 7611 --size "$EDGE_SIZES"; }

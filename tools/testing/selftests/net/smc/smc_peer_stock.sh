@@ -71,8 +71,9 @@ begin()
 	done
 	end_start "$control" "" "$server" tcp
 	meet
-	end_start "$end" "" "$server"
+	first_contact end_start "$end" "" "$server"
 	ask "$end" send:5000 recv:5000
+	chrt --other --pid 0 "$(cat "$scratch/$end.pid")"
 	wait_for "a second link" has 1 groups "type=symmetric"
 	port=$(smc_ctl sockets | sed -n "s/.*port=$1 .* device=rxe_\([^ ]*\) .*/\1/p")
 	meet
