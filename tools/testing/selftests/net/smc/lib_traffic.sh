@@ -12,6 +12,8 @@ KIB=1024
 MIB=$((1024 * KIB))
 # Each side of the sizes of a message buffer, a packet, and the socket buffers.
 EDGE_SIZES=1,2,3,47,48,49,1023,1024,1025,4095,4096,4097,16385,65535,65536,65537,131073
+# A command, such as chrt or taskset, that is to start a load or an end.
+launcher=
 
 # Prints a volume divided by SMC_SCALE, rounded up.
 scaled()
@@ -40,7 +42,8 @@ load_start()
 	rm -f "$scratch/ready" "$scratch/stop"
 	counters_mark
 	# Nice, or its many threads would leave the test no time to act.
-	background nice smc_traffic pair "$(server_addr)" --ready "$scratch/ready" \
+	# shellcheck disable=SC2086 # they are words
+	background $launcher nice smc_traffic pair "$(server_addr)" --ready "$scratch/ready" \
 		--until "$scratch/stop" "$@"
 	load_pid=$pid
 	wait_for "the load to start" is_ready "$load_pid"
@@ -143,8 +146,6 @@ hold_every_state()
 # --- An smc_steps at each end. An end is called ROLE.PORT, as in client.7620.
 
 steps_asked=0
-# A command that runs the next program, or nothing.
-launcher=
 
 # end_said END WORD
 end_said()

@@ -9,6 +9,11 @@ here=$(dirname "$(readlink -f "$0")")
 
 TRACING=/sys/kernel/tracing
 
+completes_on_two_cpus()
+{
+	[ "$(gauges links cpu s0 | sort | xargs)" = "0 1" ]
+}
+
 # polls_on_two_cpus: in the trace, two QPs are inside a round of polling at once.
 polls_on_two_cpus()
 {
@@ -32,10 +37,15 @@ case_two_cpus()
 	[ "$(nproc)" -ge 2 ] || die "needs two CPUs"
 	rewire 1
 	smc_sysctl smcr_max_conns_per_lgr 16
+	# A sender's timer also starts rounds, on the sender's CPU. With every sender on
+	# the first, only a link's vector can take it to the second.
+	launcher="taskset 1"
 	load_start --conns 32
-	cpus=$(gauges links cpu s0 | sort -u | wc -l)
-	[ "$cpus" = 2 ] || die "the server's two links complete on $cpus CPUs"
+	wait_for "the server's two links to complete on two CPUs" completes_on_two_cpus
+	load_finish local
 
+	launcher=
+	load_start --conns 32
 	[ -e "$TRACING/trace" ] || mount -t tracefs none "$TRACING"
 	echo global >"$TRACING/trace_clock"
 	echo 64 >"$TRACING/buffer_size_kb"
